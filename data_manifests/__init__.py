@@ -1,0 +1,1 @@
+"""Protocol definitions and class names of public data sets."""

@@ -1,0 +1,1 @@
+"""Planning an extraction and running it on Dask."""

@@ -1,0 +1,1 @@
+"""Sampling, heatmaps and dynamic images: pure functions on arrays."""

@@ -1,0 +1,1 @@
+"""Pose estimation on ONNX Runtime."""

@@ -1,0 +1,1 @@
+"""Manifests, folders, and readers for video, depth and skeleton files."""

@@ -1,0 +1,1 @@
+"""The store: immutable, checksummed Zarr v3 packs. See docs/store-format.md."""

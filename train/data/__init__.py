@@ -1,0 +1,1 @@
+"""Stored clips to batches."""

@@ -1,0 +1,1 @@
+"""Recipes: what to extract, which model, how to train."""
