@@ -97,7 +97,7 @@ def _strokes(skeleton: Skeleton, parts: str, channels: str) -> np.ndarray:
         rows.append((first, second, *pair))
     require(bool(rows), "parts", parts, f"joints, as {skeleton.name} has no limbs")
     strokes = np.array(rows, np.int64)
-    inside = 0 <= strokes[:, :2].min() and strokes[:, :2].max() < skeleton.joints
+    inside = strokes[:, :2].min() >= 0 and strokes[:, :2].max() < skeleton.joints
     require(inside, f"A limb of {skeleton.name}", skeleton.limbs, "between two of its joints")
     return strokes
 
