@@ -1,1 +1,58 @@
 """Recipes: what to extract, which model, how to train."""
+
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from motionprint.pipeline.config import Overrides, flatten, from_table, suggestion, with_overrides
+from motionprint.pipeline.errors import UsageError
+from motionprint.pipeline.settings import ExtractSettings
+from motionprint.train.settings import ModelSettings, TrainSettings
+
+FOLDER = Path(__file__).parent
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tables:
+    """What a recipe's file holds."""
+
+    extract: ExtractSettings = ExtractSettings()
+    model: ModelSettings = ModelSettings()
+    train: TrainSettings = TrainSettings()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(Tables):
+    name: str = "default"  # As --recipe takes it.
+    stated: frozenset[str] = field(default=frozenset(), compare=False)  # Settings not defaulted.
+
+
+def built_in_recipes() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(FOLDER.glob("*.toml"), key=lambda path: path.stem)}
+
+
+def recipe_text(name_or_path: str | Path) -> str:
+    """The TOML of a built-in recipe, or of a user's file."""
+    built_in = built_in_recipes()
+    path = built_in.get(str(name_or_path), Path(name_or_path).expanduser())
+    if not path.is_file():
+        hint = "" if path.suffix == ".toml" else f" {suggestion(str(name_or_path), built_in)}"
+        raise UsageError(f"There is no recipe or file {name_or_path}.{hint}")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise UsageError(f"Cannot read {path} as UTF-8 text: {error}") from None
+
+
+def load_recipe(name_or_path: str | Path | None, overrides: Overrides = ()) -> Recipe:
+    """A built-in recipe or a TOML file, changed by `overrides`. None gives the defaults."""
+    try:
+        table = {} if name_or_path is None else tomllib.loads(recipe_text(name_or_path))
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{name_or_path} is not valid TOML: {error}") from None
+    table = with_overrides(table, overrides)
+    return Recipe(
+        **vars(from_table(Tables, table)),
+        name="default" if name_or_path is None else str(name_or_path),
+        stated=frozenset(flatten(table)),
+    )
