@@ -1,0 +1,78 @@
+"""The records of a store, format 1. docs/store-format.md is their specification."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from motionprint.pipeline.clip import Clip
+from motionprint.pipeline.skeletons import Skeleton
+from motionprint.pipeline.tensors import ClipFacts, Shape
+
+VERSION = 1
+SETTINGS, WEIGHTS = "settings", "weights"
+PACKS, RECEIPTS, LISTINGS, PROBLEMS, STAGING = (
+    "packs", "receipts", "listings", "problems", "staging"
+)  # fmt: skip
+FOLDERS = (PACKS, RECEIPTS, LISTINGS, PROBLEMS, STAGING)
+
+
+class Root(msgspec.Struct, frozen=True):
+    format: int
+
+
+class Fingerprint(msgspec.Struct, frozen=True, gc=False):
+    digest: str  # Of the sources' content and the cut.
+    stamp: str  # Of their paths, sizes and times: while it is the same, so is the digest.
+
+
+class ArrayLayout(msgspec.Struct, frozen=True):
+    shape: Shape  # Clips, views, then each axis as long as in the largest clip.
+    dtype: str
+
+
+class Placement(msgspec.Struct, frozen=True, gc=False):
+    """Where one clip lies in one array."""
+
+    row: int
+    shape: Shape  # Its own, views first.
+    checksums: tuple[int, ...]  # CRC-32C of each view's compressed bytes.
+
+
+class Contents(msgspec.Struct, frozen=True):
+    facts: ClipFacts
+    arrays: dict[str, Placement]
+
+
+class Entry(msgspec.Struct, frozen=True, gc=False):
+    """One copy of a clip. The highest generation wins, then the last pack by name."""
+
+    id: str
+    generation: int
+    source: Fingerprint
+    contents: msgspec.Raw  # `Contents`, left unparsed so that a large store opens quickly.
+
+
+class Inventory(msgspec.Struct, frozen=True):
+    settings: dict[str, Any]
+    weights: dict[str, str]
+    arrays: dict[str, ArrayLayout]
+    skeletons: dict[str, Skeleton]
+    clips: list[Entry]
+
+
+Receipt = dict[str, int]  # The generation of each clip in a pack, kept outside it.
+
+
+class Listing(msgspec.Struct, frozen=True):
+    """The clips of one SOURCE, with their labels."""
+
+    source: str
+    clips: list[Clip]
+    digests: dict[str, str] = {}  # By stamp, for sources that moved after they were extracted.
+
+
+class Problem(msgspec.Struct, frozen=True, gc=False):
+    id: str
+    kind: Literal["failed", "damaged"]
+    voids: int  # Copies up to this generation must not be read.
+    error: str

@@ -1,0 +1,82 @@
+"""Reads a store's records and settles which copy of each clip counts."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from motionprint.pipeline.errors import DamageError
+from motionprint.pipeline.store.format import (
+    LISTINGS,
+    PACKS,
+    PROBLEMS,
+    RECEIPTS,
+    Entry,
+    Inventory,
+    Listing,
+    Problem,
+    Receipt,
+)
+from motionprint.pipeline.store.records import groups_in, read_record
+
+
+class Copy(NamedTuple):
+    pack: str
+    entry: Entry
+
+
+@dataclass
+class Ledger:
+    packs: dict[str, Inventory] = field(default_factory=dict)
+    lost_packs: list[str] = field(default_factory=list)  # Missing, or without a sound inventory.
+    copies: dict[str, Copy] = field(default_factory=dict)  # The winner for each clip that has one.
+    problems: dict[str, Problem] = field(default_factory=dict)  # Why a clip has none.
+
+    def generation(self, id: str) -> int:
+        """The highest that the clip has had. A new copy takes the next."""
+        if id in self.copies:
+            return self.copies[id].entry.generation
+        return self.problems[id].voids if id in self.problems else 0
+
+
+def read_ledger(store: Path) -> Ledger:
+    ledger = Ledger()
+    problems: list[Problem] = []
+    # Receipts are written after their packs, so they must be listed before them.
+    receipts = groups_in(store / RECEIPTS)
+    for pack in sorted({*receipts, *groups_in(store / PACKS)}):
+        try:
+            inventory = ledger.packs[pack] = read_record(store / PACKS / pack, Inventory)
+        except DamageError as damage:
+            ledger.lost_packs.append(pack)
+            with suppress(DamageError):  # Without a receipt, its clips count as not yet extracted.
+                lost = read_record(store / RECEIPTS / pack, Receipt).items()
+                problems += [Problem(id, "damaged", voids, str(damage)) for id, voids in lost]
+            continue
+        for entry in inventory.clips:
+            rival = ledger.copies.get(entry.id)
+            if rival is None or entry.generation >= rival.entry.generation:
+                ledger.copies[entry.id] = Copy(pack, entry)
+    for name in groups_in(store / PROBLEMS):
+        with suppress(DamageError):  # Reads check their own checksums.
+            problems += read_record(store / PROBLEMS / name, list[Problem])
+    for problem in problems:
+        if problem.voids >= ledger.generation(problem.id):
+            ledger.copies.pop(problem.id, None)
+            ledger.problems[problem.id] = problem
+    return ledger
+
+
+def read_listings(store: Path) -> dict[str, Listing | DamageError]:
+    """The newest listing of each source by its name, `SEQUENCE-SOURCE-CONTENT`, oldest first."""
+    while True:
+        names = groups_in(store / LISTINGS)
+        newest = {name.split("-")[1]: name for name in names if name.count("-") == 2}
+        listings: dict[str, Listing | DamageError] = {}
+        for name in sorted(newest.values()):
+            try:
+                listings[name] = read_record(store / LISTINGS / name, Listing)
+            except DamageError as damage:
+                listings[name] = damage
+        if names == groups_in(store / LISTINGS):  # Otherwise another job replaced one meanwhile.
+            return listings

@@ -1,0 +1,118 @@
+"""A pack's array as one Zarr v3 shard: an index, then a compressed chunk per clip and view.
+
+The bytes are laid out here because a pack's shape is known only when it closes. Chunks are
+compressed as clips arrive, and reading one costs two small reads and no thread.
+"""
+
+import math
+import struct
+from collections.abc import Sequence
+from itertools import accumulate
+from pathlib import Path
+
+import google_crc32c
+import msgspec
+import numpy as np
+import zstandard
+
+from motionprint.pipeline.errors import DamageError
+from motionprint.pipeline.store.format import ArrayLayout, Placement
+from motionprint.pipeline.store.records import METADATA
+from motionprint.pipeline.tensors import Shape
+
+LEVEL = 1
+INDEX_ROW = struct.Struct("<QQ")  # A chunk's offset and length.
+
+
+def compress(array: np.ndarray) -> bytes:
+    return zstandard.compress(np.ascontiguousarray(array).data.cast("B"), LEVEL)
+
+
+def decompress(data: bytes, shape: Shape, dtype: str) -> np.ndarray:
+    array = np.empty(shape, dtype)
+    reader = zstandard.ZstdDecompressor().stream_reader(data)
+    if reader.readinto(array.data.cast("B")) != array.nbytes:
+        raise DamageError(f"a chunk is too short for shape {shape}")
+    return array
+
+
+def array_metadata(layout: ArrayLayout) -> bytes:
+    raw, crc = {"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}
+    sharding = {
+        "chunk_shape": (1, 1, *layout.shape[2:]),
+        "codecs": [
+            raw,
+            {"name": "zstd", "configuration": {"level": LEVEL, "checksum": False}},
+            crc,
+        ],
+        "index_codecs": [raw, crc],
+        "index_location": "start",  # A cut file then loses only its last clips.
+    }
+    return msgspec.json.encode(
+        {
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": layout.shape,
+            "data_type": layout.dtype,
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": layout.shape}},
+            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+            "fill_value": 0,
+            "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
+        }
+    )
+
+
+def shard_name(layout: ArrayLayout) -> str:
+    return "c" + ".0" * len(layout.shape)
+
+
+def shard_pieces(chunks: Sequence[bytes]) -> tuple[list[bytes], list[int]]:
+    """A shard's bytes, in pieces, and each chunk's checksum."""
+    lengths = [len(chunk) + 4 for chunk in chunks]
+    offsets = accumulate(lengths, initial=INDEX_ROW.size * len(chunks) + 4)
+    blocks = [b"".join(map(INDEX_ROW.pack, offsets, lengths)), *chunks]
+    checksums = [google_crc32c.value(block) for block in blocks]
+    pieces = []
+    for block, checksum in zip(blocks, checksums, strict=True):
+        pieces += block, checksum.to_bytes(4, "little")
+    return pieces, checksums[1:]
+
+
+def read_chunk(folder: Path, layout: ArrayLayout, placement: Placement, view: int) -> bytes:
+    """One view of one clip, still compressed, checked against the inventory."""
+    path = folder / shard_name(layout)
+    expected = placement.checksums[view]
+    try:
+        with path.open("rb") as file:
+            size = file.seek(0, 2)
+            file.seek(INDEX_ROW.size * (placement.row * layout.shape[1] + view))
+            row = file.read(INDEX_ROW.size)
+            offset, length = INDEX_ROW.unpack(row) if len(row) == INDEX_ROW.size else (size, 0)
+            if length < 4 or offset + length > size:
+                raise DamageError(f"{path} is cut short, or its index is wrong")
+            file.seek(offset)
+            chunk, recorded = file.read(length - 4), int.from_bytes(file.read(4), "little")
+    except FileNotFoundError:
+        raise DamageError(f"{path} is missing") from None
+    if not google_crc32c.value(chunk) == recorded == expected:
+        raise DamageError(f"a chunk of {path} does not match its checksum")
+    return chunk
+
+
+def read_view(folder: Path, layout: ArrayLayout, placement: Placement, view: int) -> np.ndarray:
+    padded = decompress(read_chunk(folder, layout, placement, view), layout.shape[2:], layout.dtype)
+    return np.ascontiguousarray(padded[tuple(map(slice, placement.shape[1:]))])
+
+
+def check_array(folder: Path, layout: ArrayLayout) -> None:
+    """Check the parts that all of an array's clips share: its metadata and its index."""
+    length = INDEX_ROW.size * math.prod(layout.shape[:2])
+    try:
+        if (folder / METADATA).read_bytes() != array_metadata(layout):
+            raise DamageError(f"{folder / METADATA} has changed")
+        with (folder / shard_name(layout)).open("rb") as file:
+            index, recorded = file.read(length), file.read(4)
+    except FileNotFoundError as error:
+        raise DamageError(f"{error.filename} is missing") from None
+    if google_crc32c.value(index).to_bytes(4, "little") != recorded:
+        raise DamageError(f"the index of {folder / shard_name(layout)} does not match its checksum")

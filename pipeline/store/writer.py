@@ -1,0 +1,136 @@
+"""Gathers clips into packs and publishes them."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from motionprint.pipeline.config import to_table
+from motionprint.pipeline.settings import ExtractSettings
+from motionprint.pipeline.skeletons import Skeleton
+from motionprint.pipeline.store import shards
+from motionprint.pipeline.store.format import (
+    PACKS,
+    RECEIPTS,
+    ArrayLayout,
+    Contents,
+    Entry,
+    Fingerprint,
+    Inventory,
+    Placement,
+)
+from motionprint.pipeline.store.records import METADATA, publish, unique_name
+from motionprint.pipeline.tensors import ClipFacts, FreshClip, Shape
+
+MAX_PACK_BYTES = 192 << 20  # Compressed. The open pack is held in memory.
+MAX_PACK_CLIPS = 4096
+MAX_PADDING_BYTES = 1 << 30  # So that one huge clip does not slow the reading of many small ones.
+
+
+@dataclass(frozen=True)
+class _Held:
+    id: str
+    generation: int
+    source: Fingerprint
+    facts: ClipFacts
+    shapes: dict[str, Shape]
+    chunks: dict[str, list[bytes]]
+
+
+class PackWriter:
+    def __init__(self, store: Path, settings: ExtractSettings, weights: dict[str, str]) -> None:
+        self._store = store
+        self._settings = to_table(settings)
+        self._weights = weights
+        self._start_pack()
+
+    def __len__(self) -> int:
+        return len(self._held)
+
+    def add(self, id: str, generation: int, source: Fingerprint, clip: FreshClip) -> None:
+        """Hold a clip in the open pack. Only `flush` makes it part of the store."""
+        if self._held and not self._has_room(clip):
+            self.flush()
+        chunks = {name: list(map(shards.compress, array)) for name, array in clip.arrays.items()}
+        self._held.append(_Held(id, generation, source, clip.facts, dict(clip.shapes), chunks))
+        self._layouts = self._layouts_with(clip)
+        self._skeletons |= clip.skeletons
+        self._raw_bytes += sum(array.nbytes for array in clip.arrays.values())
+        self._packed_bytes += sum(len(chunk) for views in chunks.values() for chunk in views)
+
+    def flush(self) -> None:
+        if not self._held:
+            return
+        files: dict[str, list[bytes]] = {}
+        placements: list[dict[str, Placement]] = [{} for _ in self._held]
+        for name, layout in self._layouts.items():
+            rows = [
+                pair for pair in zip(self._held, placements, strict=True) if name in pair[0].shapes
+            ]
+            chunks = [
+                _padded(chunk, held.shapes[name][1:], layout)
+                for held, _ in rows
+                for chunk in held.chunks[name]
+            ]
+            pieces, checksums = shards.shard_pieces(chunks)
+            files[f"{name}/{METADATA}"] = [shards.array_metadata(layout)]
+            files[f"{name}/{shards.shard_name(layout)}"] = pieces
+            views = layout.shape[1]
+            for row, (held, placed) in enumerate(rows):
+                own = tuple(checksums[row * views : (row + 1) * views])
+                placed[name] = Placement(row, held.shapes[name], own)
+        entries = [
+            Entry(held.id, held.generation, held.source, _raw(Contents(held.facts, placed)))
+            for held, placed in zip(self._held, placements, strict=True)
+        ]
+        inventory = Inventory(
+            self._settings, self._weights, self._layouts, self._skeletons, entries
+        )
+        pack = unique_name()
+        publish(self._store, f"{PACKS}/{pack}", inventory, files)
+        self._start_pack()
+        write_receipt(self._store, pack, inventory)
+
+    def _start_pack(self) -> None:
+        self._held: list[_Held] = []
+        self._layouts: dict[str, ArrayLayout] = {}
+        self._skeletons: dict[str, Skeleton] = {}
+        self._raw_bytes = self._packed_bytes = 0
+
+    def _layouts_with(self, clip: FreshClip) -> dict[str, ArrayLayout]:
+        layouts = dict(self._layouts)
+        for name, array in clip.arrays.items():
+            rows, *largest = layouts[name].shape if name in layouts else (0, *array.shape)
+            layouts[name] = ArrayLayout(
+                (rows + 1, *map(max, largest, array.shape)), array.dtype.name
+            )
+        return layouts
+
+    def _has_room(self, clip: FreshClip) -> bool:
+        layouts = self._layouts_with(clip).values()
+        padded = sum(math.prod(a.shape) * np.dtype(a.dtype).itemsize for a in layouts)
+        padding = padded - self._raw_bytes - sum(array.nbytes for array in clip.arrays.values())
+        return (
+            len(self._held) < MAX_PACK_CLIPS
+            and self._packed_bytes < MAX_PACK_BYTES
+            and padding < MAX_PADDING_BYTES
+            and all(self._skeletons.get(name, new) == new for name, new in clip.skeletons.items())
+        )
+
+
+def write_receipt(store: Path, pack: str, inventory: Inventory) -> None:
+    publish(store, f"{RECEIPTS}/{pack}", {entry.id: entry.generation for entry in inventory.clips})
+
+
+def _raw(contents: Contents) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.json.encode(contents))
+
+
+def _padded(chunk: bytes, shape: Shape, layout: ArrayLayout) -> bytes:
+    if shape == layout.shape[2:]:
+        return chunk
+    padded = np.zeros(layout.shape[2:], layout.dtype)
+    padded[tuple(map(slice, shape))] = shards.decompress(chunk, shape, layout.dtype)
+    return shards.compress(padded)
