@@ -1,0 +1,159 @@
+"""A clip's depth recording, with all of its bits."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import av
+import numpy as np
+from av.video.reformatter import ColorRange, VideoReformatter
+
+from motionprint.pipeline.clip import Clip
+from motionprint.pipeline.errors import ClipError
+from motionprint.pipeline.pulse import beat
+from motionprint.pipeline.sources.arrays import ARRAY_SUFFIXES, choose_array, load_arrays
+from motionprint.pipeline.sources.cuts import Timeline, cut
+from motionprint.pipeline.sources.decoder import VideoFile
+from motionprint.pipeline.sources.files import LastFile, check_picture, reading, suffix
+from motionprint.pipeline.sources.pictures import orientation, plane_array
+from motionprint.pipeline.sources.video import open_footage, timeline
+
+FURTHEST_METRES = 100  # Floats that mostly stay below this are metres, not millimetres.
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Recording:
+    timeline: Timeline
+    width: int
+    height: int
+    fps: float
+    read: Callable[[Sequence[int]], Iterator[np.ndarray]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Depth:
+    frame_count: int
+    width: int
+    height: int
+    fps: float  # 0 unless it is a video.
+    _frames: range
+    _recording: _Recording
+
+    def frames(self, indices: Iterable[int]) -> Iterator[np.ndarray]:
+        """Contiguous uint16 or float32 [height, width] in millimetres; 0 is no reading.
+
+        `indices` rise, and count from the cut's start. An 8-bit source gives its grey levels.
+        """
+        with reading(self._recording.timeline.path, "depth"):
+            yield from self._recording.read([self._frames[index] for index in indices])
+
+
+def open_depth(clip: Clip) -> Depth:
+    assert clip.depth
+    recording = _open(clip.depth)
+    check_picture(clip.depth, recording.width, recording.height)
+    frames = cut(clip, "depth", recording.timeline)
+    return Depth(
+        frame_count=len(frames),
+        width=recording.width,
+        height=recording.height,
+        fps=recording.fps,
+        _frames=frames,
+        _recording=recording,
+    )
+
+
+def depth_timeline(path: str) -> Timeline:
+    return _open(path).timeline
+
+
+def _open(path: str) -> _Recording:
+    with reading(path, "depth"):
+        if suffix(path) in ARRAY_SUFFIXES and not os.path.isdir(path):
+            return _last_array(path)
+        return _from_footage(path)
+
+
+def _from_array(path: str) -> _Recording:
+    def fits(array: Any) -> bool:
+        return array.size > 0 and (array.ndim == 3 or (array.ndim == 4 and 1 in array.shape[1::2]))
+
+    array = choose_array(path, load_arrays(path), "depth frames", "depth", fits)
+
+    def stored(number: int) -> np.ndarray:
+        beat()
+        frame = np.asarray(array[number])
+        if frame.ndim == 3:
+            frame = frame[..., 0] if frame.shape[-1] == 1 else frame[0]
+        return frame.T if suffix(path) == ".mat" else frame
+
+    count, (height, width) = len(array), stored(0).shape
+    check_picture(path, width, height)
+    scale = _millimetres_per_unit(map(stored, range(count))) if array.dtype.kind == "f" else 1
+    return _Recording(
+        timeline=Timeline(path, count),
+        width=width,
+        height=height,
+        fps=0.0,
+        read=lambda numbers: (_millimetres(stored(number), scale) for number in numbers),
+    )
+
+
+def _millimetres_per_unit(frames: Iterable[np.ndarray]) -> int:
+    for frame in frames:
+        readings = frame[np.isfinite(frame) & (frame > 0)]
+        if readings.size:
+            return 1000 if np.median(readings) < FURTHEST_METRES else 1
+    return 1
+
+
+def _millimetres(frame: np.ndarray, scale: int) -> np.ndarray:
+    if frame.dtype.kind == "u" and frame.itemsize <= 2:
+        return np.ascontiguousarray(frame, np.uint16)
+    with np.errstate(over="ignore"):
+        scaled = frame.astype(np.float32, order="C") * np.float32(scale)
+    scaled[~(np.isfinite(scaled) & (scaled > 0))] = 0
+    return scaled
+
+
+def _from_footage(path: str) -> _Recording:
+    footage = open_footage(path, _last_video)
+    first, reformatter = footage.first, VideoReformatter()
+    turns, mirrored = orientation(first)
+    bits = first.format.components[0].bits
+    scale = _millimetres_per_unit([_values(first, reformatter)]) if bits == 32 else 1
+
+    def convert(frame: av.VideoFrame) -> np.ndarray:
+        if frame.format.components[0].bits != bits:
+            raise ClipError(f"{path} mixes {bits}-bit depth frames with others.")
+        values = _values(frame, reformatter)
+        if values.shape != (first.height, first.width):  # Blending would invent distances.
+            rows = np.arange(first.height) * frame.height // first.height
+            values = values[rows][:, np.arange(first.width) * frame.width // first.width]
+        return _millimetres(np.rot90(values[:, ::-1] if mirrored else values, turns), scale)
+
+    width, height = (first.height, first.width) if turns % 2 else (first.width, first.height)
+    return _Recording(
+        timeline=timeline(footage),
+        width=width,
+        height=height,
+        fps=footage.fps,
+        read=lambda numbers: map(convert, footage.frames(numbers)),
+    )
+
+
+def _values(frame: av.VideoFrame, reformatter: VideoReformatter) -> np.ndarray:
+    layout = frame.format
+    bits = layout.components[0].bits
+    if bits > 8 and (layout.is_planar or len(layout.components) == 1):
+        order = ">" if layout.is_big_endian else "<"
+        return plane_array(frame.planes[0], np.dtype(order + ("f4" if bits == 32 else "u2")))
+    grey = "gray16le" if bits > 8 else "gray"
+    return reformatter.reformat(
+        frame, format=grey, dst_color_range=ColorRange.JPEG, threads=1
+    ).to_ndarray()
+
+
+_last_array = LastFile(_from_array)
+_last_video = LastFile(VideoFile)

@@ -1,0 +1,62 @@
+"""Whatever the user points at, as a list of clips."""
+
+import os
+from pathlib import Path
+
+from motionprint.pipeline.clip import Clip
+from motionprint.pipeline.errors import MotionprintError
+from motionprint.pipeline.sources.files import (
+    IMAGE_SUFFIXES,
+    PICKLE_SUFFIXES,
+    suffix,
+    without_suffix,
+)
+from motionprint.pipeline.sources.folders import modality_of, scan_folder
+from motionprint.pipeline.sources.manifest import find_header, parse_manifest
+from motionprint.pipeline.sources.mmaction import is_list, parse_list
+from motionprint.pipeline.sources.rows import printable
+from motionprint.pipeline.sources.text import read_text
+
+SPREADSHEETS = frozenset({".xlsx", ".xls", ".ods", ".numbers"})
+
+
+def read_clips(source: Path, check_files: bool = True) -> list[Clip]:
+    """The clips of a folder, a recording, a manifest, an MMAction2 list or a skeleton pickle.
+
+    No recording is opened. All of a manifest's problems are raised together, by row.
+    """
+    source = Path(source)
+    if not os.path.lexists(source):
+        raise MotionprintError(f"{source} does not exist.")
+    kind = suffix(source.name)
+    path = str(source.parent.resolve() / source.name)
+    if source.is_dir():
+        clips = scan_folder(source)
+    elif kind in PICKLE_SUFFIXES:
+        from motionprint.pipeline.sources.pyskl import list_pickle
+
+        clips = list_pickle(path)
+    elif modality := "rgb" if kind in IMAGE_SUFFIXES else modality_of(path):
+        clips = [Clip(id=printable(without_suffix(source.name)), **{modality: path})]  # type: ignore[arg-type]
+    elif kind in SPREADSHEETS:
+        raise MotionprintError(f"{source} is a spreadsheet. Save it as CSV UTF-8.")
+    else:
+        clips = _read_table(source, check_files)
+    if not clips:
+        sought = " Looked for videos, folders of numbered frames, and skeleton and depth files."
+        raise MotionprintError(f"{source} holds no clips.{sought if source.is_dir() else ''}")
+    return clips
+
+
+def _read_table(source: Path, check_files: bool) -> list[Clip]:
+    text = read_text(source)
+    if header := find_header(text, needs_recordings=check_files):
+        return parse_manifest(source, text, header, check_files)
+    if is_list(text):
+        return parse_list(source, text, check_files)
+    if text.strip():
+        raise MotionprintError(
+            f"{source} is not a manifest: it has no header with a column named rgb, depth or "
+            f"skeleton. It begins {text.strip().splitlines()[0][:80]!r}."
+        )
+    return []

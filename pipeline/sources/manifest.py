@@ -1,0 +1,223 @@
+"""Manifests: one CSV row for each clip, as spreadsheets and people save them."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from motionprint.pipeline.clip import Clip
+from motionprint.pipeline.errors import MotionprintError
+from motionprint.pipeline.sources.rows import (
+    PATH_COLUMNS,
+    Problems,
+    check_count,
+    conflicts,
+    locate,
+    missing_files,
+    with_ids,
+)
+from motionprint.pipeline.sources.text import (
+    keyword,
+    parse_frame,
+    parse_seconds,
+    refuse,
+    split_name,
+)
+
+COLUMNS = tuple(name for name in Clip.__struct_fields__ if name != "extra")
+RECORDINGS = frozenset({"rgb", "depth", "skeleton"})
+DELIMITERS = ",;\t|"
+TITLE_LINES = 50  # How far down the header may be.
+# Other words for a column. They count only where the manifest lacks our own.
+SYNONYMS = {
+    "rgb": (
+        "video",
+        "video_path",
+        "path",
+        "file",
+        "filename",
+        "file_name",
+        "filepath",
+        "file_path",
+    ),
+    "label": ("class", "action"),
+    "start": ("start_time", "start_s", "start_(s)", "start_seconds"),
+    "end": ("end_time", "end_s", "end_(s)", "end_seconds"),
+    "start_frame": ("startframe",),
+    "end_frame": ("endframe",),
+}
+# A spreadsheet would run such a cell as a formula, so it is written after an apostrophe.
+_FORMULA = re.compile(r"'*[-=+@](?![0-9.]*$)")
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int  # Counted from 0.
+    delimiter: str
+    cells: list[str]  # As typed.
+    columns: list[str]  # Ours, or else as typed.
+
+
+def find_header(text: str, needs_recordings: bool = True) -> Header | None:
+    """The line that names the most columns, which a title above it does not."""
+    best, most = None, 0
+    for number, line in enumerate(islice(io.StringIO(text[: 2**17], newline=None), TITLE_LINES)):
+        for delimiter in DELIMITERS:
+            cells = [cell.strip() for cell in next(_rows([line.replace("\0", "")], delimiter), [])]
+            columns = _columns(cells)
+            known = set(columns).intersection(COLUMNS)
+            usable = known & RECORDINGS or ("id" in known and not needs_recordings)
+            if usable and len(known) > most:
+                best, most = Header(number, delimiter, cells, columns), len(known)
+        if most > 1:
+            break
+    return best
+
+
+def parse_manifest(path: Path, text: str, header: Header, check_files: bool = True) -> list[Clip]:
+    check_count(path, text.count("\n") - TITLE_LINES)
+    folder = str(path.parent.resolve())
+    columns = header.columns
+    problems: Problems = [
+        (header.line + 1, f"there are two columns named {name}")
+        for name in dict.fromkeys(columns)
+        if name in COLUMNS and columns.count(name) > 1
+    ]
+    table = list(_table(path, text, header))
+    times = [place for place, name in enumerate(columns) if name in ("start", "end")]
+    decimal_comma = header.delimiter != "," and any(
+        "," in cell for _, cells in table for place in times for cell in cells[place : place + 1]
+    )
+    rows, clips = [], []
+    for row, cells in table:
+        clip, faults = _parse_row(cells, columns, folder, decimal_comma)
+        if not (clip.rgb or clip.depth or clip.skeleton or (clip.id and not check_files)):
+            problems.append((row, "it names no rgb, depth or skeleton file"))
+            continue
+        problems += [(row, fault) for fault in faults]
+        rows.append(row)
+        clips.append(clip)
+    clips = with_ids(clips, folder)
+    problems += conflicts(rows, clips, "row")
+    if check_files:
+        problems += missing_files(rows, clips)
+    refuse(path, problems)
+    return clips
+
+
+def write_manifest(clips: Sequence[Clip], path: Path) -> None:
+    """Write the columns in use. Paths below the manifest's folder are relative to it."""
+    used = [name for name in COLUMNS if any(getattr(clip, name) is not None for clip in clips)]
+    extras = list(dict.fromkeys(name for clip in clips for name in clip.extra))
+    prefix = os.path.join(path.parent.resolve(), "")
+
+    def cells(clip: Clip) -> Iterator[str]:
+        for name in used:
+            value = getattr(clip, name)
+            if value and name in PATH_COLUMNS and value.startswith(prefix):
+                value = value.removeprefix(prefix).replace(os.sep, "/")
+                value = f"./{value}" if value[0] in " ~-=+@'" else value
+            yield "" if value is None else str(value)
+        yield from (clip.extra.get(name, "") for name in extras)
+
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(map(_as_text, used + extras))
+            writer.writerows(map(_as_text, cells(clip)) for clip in clips)
+        draft.replace(path)
+    except (OSError, UnicodeError) as error:
+        if draft.exists():
+            draft.unlink()
+        raise MotionprintError(f"{path} cannot be written: {error}.") from None
+
+
+def _as_text(cell: str) -> str:
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def _as_typed(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _rows(lines: Any, delimiter: str) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def _columns(cells: list[str]) -> list[str]:
+    words = [keyword(cell.lstrip("#\ufeff")) for cell in cells]
+    for name, synonyms in SYNONYMS.items():
+        present = set(words) & (RECORDINGS if name == "rgb" else {name})
+        other = next((word for word in synonyms if word in words), None)
+        if other and not present:
+            words[words.index(other)] = name
+    return [
+        word if word in COLUMNS else _as_typed(cell)
+        for word, cell in zip(words, cells, strict=True)
+    ]
+
+
+def _table(path: Path, text: str, header: Header) -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold something, numbered as a spreadsheet shows them."""
+    lines = islice(io.StringIO(text, newline=None), header.line + 1, None)
+    row = header.line + 1
+    try:
+        for row, raw in enumerate(_rows(lines, header.delimiter), header.line + 2):
+            cells = [cell.strip(" \t\n\u00a0\u200b\ufeff\u3000\x1a") for cell in raw]
+            if any(cells) and cells != header.cells:  # Joined files repeat their header.
+                yield row, cells
+    except csv.Error as error:
+        refuse(path, [(row + 1, f"a quote may be left open ({error})")])
+
+
+def _parse_row(
+    cells: list[str], columns: list[str], folder: str, decimal_comma: bool
+) -> tuple[Clip, list[str]]:
+    values: dict[str, Any] = {"id": ""}
+    extra, faults = {}, []
+    if any(cells[len(columns) :]):
+        faults.append(
+            f"it has {len(cells)} cells but the header has {len(columns)}: put quotes around a value that holds the separator"
+        )
+    for name, cell in zip(columns, cells, strict=False):
+        if not cell:
+            continue
+        if cell[0] == "'":
+            cell = _as_typed(cell)
+        if name not in COLUMNS:
+            if name:
+                extra[name] = cell
+            continue
+        try:
+            if "\n" in cell or "\0" in cell:
+                raise ValueError("runs over several lines: a quote may be left open")
+            if name in PATH_COLUMNS:
+                values[name] = locate(cell, folder)
+            elif name in ("start", "end"):
+                values[name] = parse_seconds(cell, decimal_comma)
+            elif name in ("start_frame", "end_frame"):
+                values[name] = parse_frame(cell)
+            else:
+                values[name] = split_name(cell) if name == "split" else cell
+        except ValueError as error:
+            faults.append(f"{name} {cell[:80]!r} {error}")
+    clip = Clip(**values, extra=extra)
+    return clip, faults + _cut_faults(clip)
+
+
+def _cut_faults(clip: Clip) -> list[str]:
+    seconds, frames = (clip.start, clip.end), (clip.start_frame, clip.end_frame)
+    if seconds != (None, None) and frames != (None, None):
+        return ["it is cut both in seconds and in frames: keep one"]
+    return [
+        f"it ends at {end:g}, which is not after its start at {start or 0:g}"
+        for start, end in (seconds, frames)
+        if end is not None and end <= (start or 0)
+    ]

@@ -1,0 +1,118 @@
+"""What manifests and list files share: paths, made-up ids, and the checks across rows."""
+
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from motionprint.pipeline.clip import Clip
+from motionprint.pipeline.errors import MotionprintError
+from motionprint.pipeline.sources.files import (
+    IMAGE_SUFFIXES,
+    VIDEO_SUFFIXES,
+    suffix,
+    without_suffix,
+)
+
+PATH_COLUMNS = ("rgb", "depth", "skeleton", "boxes")
+RECORDING_SUFFIXES = VIDEO_SUFFIXES | IMAGE_SUFFIXES | {
+    ".skeleton", ".npy", ".npz", ".mat", ".json", ".txt", ".h5", ".hdf5", ".pkl", ".pickle"
+}  # fmt: skip
+MAX_CLIPS = 2_000_000
+Problems = list[tuple[int, str]]
+
+
+def check_count(source: Path | str, count: int) -> None:
+    if count > MAX_CLIPS:
+        raise MotionprintError(f"{source} lists more than the limit of {MAX_CLIPS:,} clips.")
+
+
+def locate(typed: str, folder: str) -> str:
+    """The absolute form of a path typed in a file that lies in `folder`."""
+    path = typed.replace("\\", "/")
+    if path.startswith("~/"):
+        path = os.path.expanduser(path)
+    path = os.path.normpath(os.path.join(folder, path))
+    if not typed.isascii() or "\\" in typed:
+        # macOS spells accents as two characters, and a name on Linux may hold a backslash.
+        shared = os.path.commonprefix([path, folder])
+        forms = [
+            shared + unicodedata.normalize(form, path[len(shared) :]) for form in ("NFC", "NFD")
+        ]
+        spellings = [path, *forms, os.path.join(folder, typed)]
+        return next(filter(os.path.lexists, spellings), path)
+    return path
+
+
+def short_names(paths: Sequence[str], folder: str) -> list[str]:
+    """Each path from `folder` on, without its extension unless two files would then clash.
+
+    A path elsewhere keeps only its own folder's name, so that it does not depend on the machine.
+    """
+    prefix = os.path.join(folder, "")
+    names = {}
+    for path in paths:
+        inside = path.startswith(prefix)
+        parts = path.removeprefix(prefix).strip(os.sep).split(os.sep)
+        name = "/".join(parts if inside else parts[-2:])
+        names[path] = (
+            without_suffix(name) if suffix(name) in RECORDING_SUFFIXES else name,
+            name,
+            "/".join(parts),
+        )
+    chosen = {path: options[0] for path, options in names.items()}
+    for attempt in (1, 2):
+        uses = Counter(chosen.values())
+        chosen = {p: names[p][attempt] if uses[name] > 1 else name for p, name in chosen.items()}
+    return [printable(chosen[path]) for path in paths]
+
+
+def printable(name: str) -> str:
+    """A file name that is not valid Unicode, with its stray bytes spelt out."""
+    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
+
+
+def with_ids(clips: Sequence[Clip], folder: str) -> list[Clip]:
+    """Name the clips that have no id after their recording and their cut."""
+    nameless = [clip for clip in clips if not clip.id]
+    names = iter(short_names([c.rgb or c.depth or c.skeleton or "" for c in nameless], folder))
+    return [clip if clip.id else replace(clip, id=_id(clip, next(names))) for clip in clips]
+
+
+def _id(clip: Clip, name: str) -> str:
+    if clip.entry and not (clip.rgb or clip.depth):
+        name = clip.entry
+    if clip.start_frame or clip.end_frame is not None:
+        return f"{name}@f{clip.start_frame or 0}-{clip.end_frame or ''}"
+    if clip.start or clip.end is not None:
+        return f"{name}@{clip.start or 0:.12g}-{f'{clip.end:.12g}' if clip.end else ''}"
+    return name
+
+
+def conflicts(rows: Sequence[int], clips: Sequence[Clip], unit: str) -> Iterator[tuple[int, str]]:
+    """Ids used twice, and groups that sit in two splits."""
+    id_rows: dict[str, int] = {}
+    group_rows: dict[str, dict[str, int]] = {}
+    for row, clip in zip(rows, clips, strict=True):
+        if (first := id_rows.setdefault(clip.id, row)) != row:
+            yield row, f"the id {clip.id} is a duplicate of {unit} {first}"
+        if clip.group and clip.split:
+            splits = group_rows.setdefault(clip.group, {})
+            if splits.setdefault(clip.split, row) == row and len(splits) > 1:
+                split, first = next(iter(splits.items()))
+                yield (
+                    row,
+                    f"group {clip.group} is in split {clip.split}, but in {split} in {unit} {first}",
+                )
+
+
+def missing_files(rows: Sequence[int], clips: Sequence[Clip]) -> Iterator[tuple[int, str]]:
+    for row, clip in zip(rows, clips, strict=True):
+        for column, path in zip(
+            PATH_COLUMNS, (clip.rgb, clip.depth, clip.skeleton, clip.boxes), strict=True
+        ):
+            if path and not os.path.lexists(path):
+                yield row, f"the {column} file {path} does not exist"

@@ -1,0 +1,96 @@
+"""Text files and the values that people type into them."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from motionprint.pipeline.errors import MotionprintError
+from motionprint.pipeline.terminal import counted
+
+MAX_TEXT_BYTES = 512 * 2**20
+PROBLEMS_SHOWN = 50
+SPLITS = {
+    **dict.fromkeys(["train", "training", "trainset", "train_set", "training_set"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "validate", "dev", "validation_set"], "val"),
+    **dict.fromkeys(["test", "testing", "testset", "test_set"], "test"),
+}
+_CLOCK = re.compile(
+    r"(?:(?:(\d+):)?(\d+):)?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?\s*(?:s|secs?|seconds)?"
+)
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,. '\u2019\u00a0\u202f])\d{3}(?:\1\d{3})*(?!\1)([.,]\d+)?")
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, or the UTF-16 that Windows calls Unicode."""
+    try:
+        if not path.is_file():
+            raise MotionprintError(
+                f"{path} {'is not a file' if path.exists() else 'does not exist'}."
+            )
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise MotionprintError(f"{path} is over the limit of {MAX_TEXT_BYTES // 2**20} MiB.")
+        data = path.read_bytes()
+        return data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise MotionprintError(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise MotionprintError(
+            f"{path} is not UTF-8 text (see line {line}). Save it as UTF-8; in Excel, as CSV UTF-8."
+        ) from None
+
+
+def read_lines(path: Path) -> list[str]:
+    """The lines that are not blank, without their padding."""
+    return [line.strip() for line in read_text(path).splitlines() if line.strip()]
+
+
+def keyword(text: str) -> str:
+    """A header or split as we spell it: `Start Frame` is `start_frame`."""
+    return "_".join(text.casefold().replace("-", " ").split())
+
+
+def split_name(text: str) -> str:
+    return SPLITS.get(keyword(text), text)
+
+
+def parse_seconds(text: str, decimal_comma: bool = False) -> float:
+    """`62.5`, `62,5` or `1:02.5`. `decimal_comma` says that the file's own numbers use one."""
+    plain = text.lower().removeprefix("+")
+    if grouped := _GROUPED.fullmatch(plain):
+        mark, fraction = grouped.groups()
+        if fraction or mark not in ".," or plain.count(mark) > 1:
+            plain = plain.replace(mark, "")
+        elif (mark == ",") != decimal_comma:
+            raise ValueError(
+                f"could be {plain.replace(mark, '')} or {plain.replace(mark, '.')}0 seconds: write one of those"
+            )
+    match = _CLOCK.fullmatch(plain.replace(",", "."))
+    if not match:
+        raise ValueError("is not a time such as 62.5 or 1:02.5")
+    hours, minutes, seconds, exponent = match.groups("")
+    if (minutes and float(seconds) >= 60) or (hours and int(minutes) >= 60):
+        raise ValueError("has more than 59 minutes or seconds")
+    return round(int(hours or 0) * 3600 + int(minutes or 0) * 60 + float(seconds + exponent), 9)
+
+
+def parse_frame(text: str) -> int:
+    """`1200`, and what spreadsheets make of it: `1200.0` or `1,200`."""
+    if re.fullmatch(r"[1-9]\d{0,2}\.000", text):
+        raise ValueError(f"could be {text[:-4]} or {text[:-4]}000: write one of those")
+    plain = text.replace(grouped[1], "") if (grouped := _GROUPED.fullmatch(text)) else text
+    if not (match := re.fullmatch(r"\+?(\d{1,15})(?:[.,]0*)?", plain)):
+        raise ValueError("is not a whole number from 0 up")
+    return int(match[1])
+
+
+def refuse(path: Path, problems: Sequence[tuple[int, str]], unit: str = "row") -> None:
+    """Raise all of a file's problems at once, if it has any."""
+    if problems:
+        lines = [f"  {unit} {row}: {text}" for row, text in sorted(problems)[:PROBLEMS_SHOWN]]
+        if len(problems) > PROBLEMS_SHOWN:
+            lines.append(f"  and {len(problems) - PROBLEMS_SHOWN:,} more")
+        raise MotionprintError(
+            "\n".join([f"{path} has {counted(len(problems), 'problem')}:", *lines])
+        )
