@@ -50,7 +50,7 @@ def _scalar(dtype: _Dtype, data: bytes) -> Any:
 
 
 BUILDERS = {
-    ("numpy", "ndarray"): None,  # Only ever handed to `_reconstruct`.
+    ("numpy", "ndarray"): _empty_array,
     ("numpy", "dtype"): _Dtype,
     ("numpy.core.multiarray", "_reconstruct"): _empty_array,
     ("numpy.core.multiarray", "scalar"): _scalar,
