@@ -20,3 +20,7 @@ class Clip(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fal
     split: str | None = None  # "train", "val", "test", or the user's own word.
     group: str | None = None
     extra: dict[str, str] = {}  # The manifest's other columns.
+
+    def files(self) -> str:
+        """Its recordings, for a message that cannot say which one is at fault."""
+        return ", ".join(path for path in (self.rgb, self.depth, self.skeleton) if path)

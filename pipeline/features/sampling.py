@@ -26,6 +26,11 @@ def sample_frames(total: int, count: int, stride: int = 0, phase: float = 0.5) -
     return np.minimum((np.arange(count) + phase) * total // count, total - 1).astype(np.int64)
 
 
+def pose_frames(total: int, count: int) -> np.ndarray:
+    """Up to `count` evenly spaced frames. With both ends among them, any time lies between two."""
+    return np.linspace(0, total - 1, min(count, total)).round().astype(np.int64)
+
+
 def segment_frames(total: int, frames: int, segments: int, view: int = 0) -> list[np.ndarray]:
     """The frame numbers of each of `segments` consecutive parts of `frames` samples.
 

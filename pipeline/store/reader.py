@@ -85,6 +85,9 @@ class Store(Mapping[str, StoredClip]):
             found.update(self[id])
         return sorted(found)
 
+    def bytes_on_disk(self) -> int:
+        return sum(path.stat().st_size for path in (self.path / PACKS).glob("*/*/c.*"))
+
     def fingerprint(self, id: str) -> str:
         """Changes when, and only when, the clip's sources or cut do."""
         return self.ledger.copies[id].entry.source.digest

@@ -1,0 +1,175 @@
+"""Checked follow mode: look only where the people are, while that agrees with the whole frame."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from motionprint.pipeline.pose.yolo import GRID, People, Yolo, overlaps
+
+SURE = 0.4  # Losing or finding somebody this sure calls for the whole frame.
+PADDING = 0.12  # Of the longest side of anybody's box.
+EDGE = 4  # Pixels. A box this near the crop's edge may be cut by it.
+AIM, LEAST_SCALE, MOST_SCALE = 256, 0.55, 0.8  # A shrunk crop's long side, and its bounds.
+WORTHWHILE = 0.7  # A crop with more than this share of the frame's pixels saves too little.
+AGREEMENT = 0.97  # The OKS with the whole frame that a kind of crop must reach.
+PERIOD = 16  # Pose frames between trials of each kind of crop.
+LOOKOUT = 16  # Video frames between looks at the whole frame, while things move outside the crop.
+BLOCK = 8  # Pixels averaged to judge change.
+CHANGED = 12  # Grey levels by which a block must differ.
+# COCO's tolerance for each joint, as a share of the person's size.
+TOLERANCES = np.array([26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89]) / 500
+
+
+@dataclass(frozen=True)
+class Window:
+    """A part of the letterboxed frame, and the size at which the network sees it."""
+
+    start: np.ndarray  # x, y.
+    stop: np.ndarray
+    size: np.ndarray
+
+
+def follow(model: Yolo, frames: Iterable[tuple[int, np.ndarray]], last: int) -> list[People]:
+    """People in each of `frames`: video frame numbers up to `last`, with letterboxed pictures."""
+    follower = _Follower(model)
+    for number, picture in frames:
+        follower.add(number, picture, number == last)
+    return follower.found
+
+
+class _Follower:
+    def __init__(self, model: Yolo) -> None:
+        self.found: list[People] = []
+        self._model = model
+        self._shrink: bool | None = None  # The kind of crop that passed its trial; None if neither.
+        self._next_trial = 0
+        self._unchecked: list[tuple[int, np.ndarray]] = []  # Rows since something moved outside.
+        self._looked_at = 0  # The last whole frame's number ...
+        self._looked = self._seen = np.empty(0)  # ... its blocks, and those of the last inference.
+
+    def add(self, number: int, picture: np.ndarray, is_last: bool) -> None:
+        blocks = _blocks(picture)
+        if (
+            self.found
+            and not self._unchecked
+            and cv2.norm(blocks, self._seen, cv2.NORM_INF) < CHANGED
+        ):
+            self.found.append(self.found[-1])
+            return
+        self._seen = blocks
+        people = None
+        if len(self.found) < self._next_trial and (window := self._window(self.found[-1], picture)):
+            unwatched = bool(self._unchecked) or _changed_outside(window, blocks, self._looked)
+            due = is_last or number - self._looked_at >= LOOKOUT or len(self._unchecked) >= PERIOD
+            if not (unwatched and due):
+                people = self._track(picture, window)
+            if people is not None and unwatched:
+                self._unchecked.append((len(self.found), picture))
+        if people is None:
+            people = self._look(picture)
+            self._looked_at, self._looked = number, blocks
+        self.found.append(people)
+
+    def _track(self, picture: np.ndarray, window: Window | None) -> People | None:
+        """People from a crop, widened once if it cuts somebody. None if it cannot be trusted."""
+        for _ in range(2):
+            if window is None:
+                break
+            people = self._detect(picture, window)
+            if len(people) < (self.found[-1].scores >= SURE).sum() or not len(people):
+                break
+            if not _cuts(window, people, picture):
+                return people
+            window = self._window(people, picture)
+        return None
+
+    def _look(self, picture: np.ndarray) -> People:
+        people = later = self._detect(picture)
+        # Somebody new may have come in while only a crop was watched: go back to their entry.
+        for row, earlier in reversed(self._unchecked):
+            if not _has_newcomer(later, self.found[row]):
+                break
+            later = self.found[row] = self._detect(earlier)
+        self._unchecked = []
+        if len(self.found) >= self._next_trial and len(people):
+            self._try_crops(picture, people)
+        return people
+
+    def _try_crops(self, picture: np.ndarray, people: People) -> None:
+        self._next_trial = len(self.found) + PERIOD
+        tried = None
+        for self._shrink in (True, False):
+            window = self._window(people, picture)
+            if window is None or np.array_equal(window.size, tried):
+                continue
+            tried = window.size
+            if _agreement(people, self._detect(picture, window)) >= AGREEMENT:
+                return
+        self._shrink = None
+
+    def _window(self, people: People, picture: np.ndarray) -> Window | None:
+        if self._shrink is None or not len(people):
+            return None
+        frame = np.array(picture.shape[1::-1])
+        padding = PADDING * (people.boxes[:, 2:] - people.boxes[:, :2]).max()
+        start = np.maximum(people.boxes[:, :2].min(axis=0) - padding, 0)
+        stop = np.minimum(people.boxes[:, 2:].max(axis=0) + padding, frame)
+        scale = max(AIM / (stop - start).max(), LEAST_SCALE)
+        if self._shrink and scale <= MOST_SCALE:
+            size = np.ceil((stop - start) * scale / GRID) * GRID
+            span = np.minimum(np.round(size / scale), frame)
+            start = np.clip(np.round((start + stop - span) / 2), 0, frame - span)
+            stop = start + span
+        else:  # On the whole frame's grid the network sees nearly the same features.
+            start, stop = start // GRID * GRID, np.ceil(stop / GRID) * GRID
+            size = stop - start
+        if not 0 < size.prod() <= WORTHWHILE * frame.prod():
+            return None
+        return Window(start.astype(int), stop.astype(int), size.astype(int))
+
+    def _detect(self, picture: np.ndarray, window: Window | None = None) -> People:
+        if window is None:
+            return self._model.detect(picture[None])[0]
+        (left, top), (right, bottom) = window.start, window.stop
+        crop = cv2.resize(picture[top:bottom, left:right], tuple(window.size.tolist()))
+        scale = (window.stop - window.start) / window.size
+        return self._model.detect(crop[None])[0].moved(scale, window.start)
+
+
+def _blocks(picture: np.ndarray) -> np.ndarray:
+    for _ in range(BLOCK.bit_length() - 1):  # Halving is OpenCV's fastest way to average.
+        picture = cv2.resize(picture, None, fx=0.5, fy=0.5)
+    return picture
+
+
+def _changed_outside(window: Window, blocks: np.ndarray, earlier: np.ndarray) -> bool:
+    change = cv2.absdiff(blocks, earlier)
+    (left, top), (right, bottom) = window.start // BLOCK, -(-window.stop // BLOCK)
+    change[top:bottom, left:right] = 0
+    return bool(change.max() >= 2 * CHANGED)
+
+
+def _cuts(window: Window, people: People, picture: np.ndarray) -> bool:
+    at_start = (people.boxes[:, :2] < window.start + EDGE) & (window.start > 0)
+    at_stop = (people.boxes[:, 2:] > window.stop - EDGE) & (window.stop < picture.shape[1::-1])
+    return bool(at_start.any() or at_stop.any())
+
+
+def _has_newcomer(later: People, earlier: People) -> bool:
+    known = overlaps(later.boxes, earlier.boxes).max(axis=1, initial=0) > 0.1
+    return len(later) > len(earlier) or not known[later.scores >= SURE].all()
+
+
+def _agreement(whole: People, cropped: People) -> float:
+    """The lowest object keypoint similarity of a person in `whole` with anybody in `cropped`."""
+    whole = whole[whole.scores >= min(SURE, whole.scores.max())]
+    joints = whole.keypoints.shape[1]
+    tolerances = TOLERANCES if joints == len(TOLERANCES) else TOLERANCES.mean()
+    area = 0.53 * (whole.boxes[:, 2:] - whole.boxes[:, :2]).prod(axis=1)
+    squared = ((whole.keypoints[:, None, :, :2] - cropped.keypoints[..., :2]) ** 2).sum(axis=-1)
+    similarity = np.exp(-squared / (2 * np.maximum(area, 1)[:, None, None] * tolerances**2))
+    counted = (whole.keypoints[:, None, :, 2] >= 0.5) + 1e-6
+    by_pair = (similarity * counted).sum(axis=-1) / counted.sum(axis=-1)
+    return float(by_pair.max(axis=1, initial=0).min())

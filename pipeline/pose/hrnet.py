@@ -1,0 +1,81 @@
+"""HRNet pose checkpoints (MMPose 0.x and 1.x, or the authors') as ONNX, without mmcv.
+
+Sun et al., "Deep High-Resolution Representation Learning for Human Pose Estimation", 2019.
+Imported only by the conversion process.
+"""
+
+import io
+import re
+import zipfile
+from pathlib import Path
+
+import onnx
+import timm
+import torch
+
+INPUT_SIZE = (256, 192)
+# The parts of timm's classifier that a pose model does not have.
+UNUSED = re.compile(
+    r"incre_modules|downsamp_modules|final_layer|classifier|stage4\.2\.fuse_layers\.[123]"
+)
+
+
+class PoseHRNet(torch.nn.Module):
+    def __init__(self, weights: dict[str, torch.Tensor]) -> None:
+        super().__init__()
+        weights = {
+            re.sub(r"^(module\.)?(backbone\.|(keypoint_)?head\.)?", "", k): v
+            for k, v in weights.items()
+        }
+        if "final_layer.weight" not in weights:
+            raise ValueError("it has no final_layer, so it is not an HRNet pose checkpoint")
+        head = {part: weights.pop(f"final_layer.{part}") for part in ("weight", "bias")}
+        joints, width = head["weight"].shape[:2]
+        self.head = torch.nn.Conv2d(width, joints, 1)
+        self.head.load_state_dict(head)
+        self.backbone = timm.create_model(f"hrnet_w{width}", pretrained=False)
+        missing, unexpected = self.backbone.load_state_dict(weights, strict=False)
+        wrong = [key for key in missing if not UNUSED.match(key)] + unexpected
+        if wrong:
+            raise ValueError(
+                f"{len(wrong)} of its keys differ from HRNet-W{width}'s, such as {wrong[0]}"
+            )
+
+    def forward(self, crops: torch.Tensor) -> torch.Tensor:
+        """Normalised [B, 3, 256, 192] to heatmaps [B, joints, 64, 48]."""
+        net = self.backbone
+        stem = net.act2(net.bn2(net.conv2(net.act1(net.bn1(net.conv1(crops))))))
+        return self.head(net.stages(stem)[0])
+
+
+class _Ignored:
+    """Stands for the training logs and NumPy values beside the weights. Nothing is run."""
+
+    def __init__(self, *arguments: object) -> None: ...
+
+    def __setstate__(self, state: object) -> None: ...
+
+
+def load_checkpoint(path: Path) -> dict[str, torch.Tensor]:
+    foreign = (
+        torch.serialization.get_unsafe_globals_in_checkpoint(path)
+        if zipfile.is_zipfile(path)
+        else []
+    )
+    with torch.serialization.safe_globals([(_Ignored, name) for name in foreign]):
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    return checkpoint.get("state_dict", checkpoint)
+
+
+def export_hrnet(path: Path) -> onnx.ModelProto:
+    exported = io.BytesIO()
+    torch.onnx.export(
+        PoseHRNet(load_checkpoint(path)).eval(),
+        (torch.zeros(1, 3, *INPUT_SIZE),),
+        exported,  # type: ignore[arg-type]
+        input_names=["crops"],
+        output_names=["heatmaps"],
+        dynamic_axes={"crops": {0: "batch"}, "heatmaps": {0: "batch"}},
+        dynamo=False,
+    )
+    return onnx.load_from_string(exported.getvalue())

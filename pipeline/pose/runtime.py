@@ -1,0 +1,39 @@
+"""ONNX Runtime sessions that run where they were asked to, or not at all."""
+
+import os
+from pathlib import Path
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Read when the library loads.
+
+import onnxruntime
+
+from motionprint.pipeline.errors import MotionprintError
+
+onnxruntime.disable_telemetry_events()
+onnxruntime.set_default_logger_severity(3)
+Session = onnxruntime.InferenceSession
+CUDA = "CUDAExecutionProvider"
+
+
+def open_session(model: Path | bytes, device: str = "cpu", threads: int = 1) -> Session:
+    """`device` is "cpu", "cuda" or "cuda:N"."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.inter_op_num_threads = 1
+    # Idle threads would otherwise spin on a core that decoding, or another session, needs.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    if device == "cpu":
+        return Session(model, options, providers=["CPUExecutionProvider"])
+    if CUDA in onnxruntime.get_available_providers():
+        onnxruntime.preload_dlls()  # The CUDA libraries that torch installs.
+        cuda = {"device_id": device.partition(":")[2] or "0", "cudnn_conv_algo_search": "HEURISTIC"}
+        try:
+            session = Session(model, options, providers=[(CUDA, cuda)], enable_fallback=False)
+        except Exception as error:
+            raise MotionprintError(f"ONNX Runtime cannot use {device}: {error}") from error
+        if CUDA in session.get_providers():
+            return session
+    raise MotionprintError(
+        f"ONNX Runtime cannot use {device} and would run on the CPU. `motionprint doctor` shows "
+        "what is installed; --device cpu runs without a GPU."
+    )
