@@ -158,7 +158,7 @@ def _write_pickle(store: Store, path: Path) -> None:
 def _pose_fields(tensors: StoredClip) -> dict[str, Any]:
     facts = tensors.facts
     fields: dict[str, Any] = {}
-    solid = tensors["keypoints_3d"] if "keypoints_3d" in tensors else None
+    solid = tensors.get("keypoints_3d")
     if solid is not None and (facts.pose_source == "projected" or "keypoints" not in tensors):
         points, name = solid, facts.skeleton_3d
     else:

@@ -105,7 +105,7 @@ def _perform(label: str, rng: np.random.Generator) -> np.ndarray:
 
 
 def _pose(label: str, effort: float, side: int) -> np.ndarray:
-    """One figure facing the camera, standing on y = 0. `effort` is 0 at rest and 1 at full stretch."""
+    """A figure that faces the camera on y = 0. `effort` is 0 at rest and 1 at full stretch."""
     # For each side, the upper arm, forearm, thigh and shin: radians outwards, then forwards.
     angles = np.zeros((2, 4, 2))
     angles[:, :, 0] = [0.2, 0.12, 0.06, 0.02]

@@ -84,15 +84,14 @@ def build_manifest(
         )
     notes, official = [], rules.official
     if incomplete := len(found.clips) - len(clips):
-        advice = " --modalities chooses which are needed." if len(wanted) > 1 else ""
-        notes.append(
-            f"Left out {counted(incomplete, 'clip')} without {' or '.join(wanted)}: found {inventory}.{advice}"
-        )
+        lacking = f"one of {', '.join(wanted)}" if len(wanted) > 1 else f"the {wanted[0]} file"
+        notes.append(f"Left out {counted(incomplete, 'clip')} lacking {lacking}.")
+        if len(wanted) > 1:
+            notes.append(f"Found {inventory}. --modalities chooses which are needed.")
     if found.without_skeleton is not None and "skeleton" in wanted:
         sound = [clip for clip in clips if clip.id not in found.without_skeleton]
-        notes.append(
-            f"Left out {counted(len(clips) - len(sound), 'clip')} on the authors' list of missing skeletons."
-        )
+        dropped = counted(len(clips) - len(sound), "clip")
+        notes.append(f"Left out {dropped} on the authors' list of missing skeletons.")
         clips, official = sound, rules.with_skeletons
     write_manifest(clips, Path(out))
     classes = len({clip.label for clip in clips} - {None})

@@ -1,43 +1,28 @@
 """Exact access to a video file's frames by number, decoding as little as possible.
 
-One pass over the packets gives each frame's number and time. Every packet then goes to the
-decoder stamped with its place in the file, and every frame comes out with that stamp, so a frame
-that goes missing is an error and cannot shift the others.
+The packets' timestamps give each frame's number. Every packet goes to the decoder stamped with its
+place in the file, and every frame comes out with that stamp, so a frame that goes missing is an
+error and cannot shift the others.
 """
 
 from collections import deque
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Collection, Iterator, Sequence
 
 import av
 import numpy as np
-from av.container import InputContainer
-from av.stream import Discard, Disposition
-from av.video.stream import VideoStream
 
 from motionprint.pipeline.errors import ClipError
-from motionprint.pipeline.pulse import beat
-from motionprint.pipeline.sources.files import MAX_PIXELS, check_picture, reading
-from motionprint.pipeline.sources.truncation import is_truncated
+from motionprint.pipeline.sources.files import MAX_PIXELS, reading
+from motionprint.pipeline.sources.packets import MISSING, Packets
 
-# Only containers that hold their own pictures. Playlists would open other files and addresses.
-CONTAINERS = (
-    "asf,avi,dv,flv,gif,h264,hevc,ivf,m4v,matroska,mjpeg,mov,mpeg,mpegts,mpegvideo,mxf,nut,ogg,"
-    "yuv4mpegpipe"
-)
 # Codecs known to give one frame for each packet, when the stream looks ordinary.
-PREDICTABLE = frozenset({
-    "av1", "ffv1", "gif", "h264", "hevc", "libdav1d", "mpeg2video", "mpeg4", "msmpeg4", "png",
-    "vp9",
-})  # fmt: skip
-EMPTY_MPEG4_PACKET = 19  # Bytes. Placeholders this small may give no frame.
-KEPT_PACKETS = 32 * 2**20  # Bytes. A file this small is read only once.
-KEPT_FRAMES = 96 * 2**20  # Bytes. A clip this small is decoded only once, even if it is counted so.
-FAR = 250  # Packets. Reading past fewer is as quick as seeking.
-MISSING = np.iinfo(np.int64).min  # FFmpeg's own "no timestamp".
-PACKET = np.dtype([
-    ("pts", "i8"), ("dts", "i8"), ("position", "i8"), ("size", "i8"), ("key", "?"), ("shown", "?")
-])  # fmt: skip
+PREDICTABLE = frozenset(
+    {"av1", "ffv1", "gif", "h264", "hevc", "libdav1d", "mpeg2video", "mpeg4", "png", "vp9"}
+)
+NO_DISPLAY_TIMES = ("avi", "asf")  # FFmpeg only guesses the order of their B-frames.
+EMPTY_MPEG4_PACKET = 19  # Bytes. A placeholder this small may give no frame.
+KEPT_BYTES = 96 * 2**20  # If a clip this small must be decoded to be counted, once is enough.
+PROGRESSIVE = 1  # FFmpeg's field order; 0 is "unknown".
 
 
 class VideoFile:
@@ -45,252 +30,177 @@ class VideoFile:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._kept_packets: list[av.Packet] | None = None
-        self._kept_frames: list[av.VideoFrame] | None = None
-        self._open()
-        self._read_packets()
-        self._rewind(0, fresh=True)
-        self._shortcuts = True
-        self._stamps = self._predict_order()  # For each frame, the packet that makes it.
-        if not len(self._stamps):
-            self._stamps = self._observe_order()
+        self._packets = Packets(path)
+        index = self._packets.index
+        self._reordered = index["pts"].min() != MISSING and (np.diff(index["pts"]) < 0).any()
+        self._start_decoder()
+        self._intra = self._codec.codec.intra_only
+        self._kept: list[av.VideoFrame] = []
+        self._decode_first()
+        self.first = self._decoded[0]
+        aspect = self._packets.stream.sample_aspect_ratio or self._codec.sample_aspect_ratio
+        self.pixel_aspect = float(aspect or 1)
+
+        predicted = self._predict_stamps()
+        self._stamps = self._observe_stamps() if predicted is None else predicted  # By frame.
         self.count = len(self._stamps)
-        self._numbers = np.full(len(self._packets), -1)  # For each packet, its frame.
+        self._numbers = np.full(len(index), -1)  # By packet.
         self._numbers[self._stamps[::-1]] = np.arange(self.count)[::-1]
-        self._entries = np.flatnonzero(self._packets["key"][self._stamps] | self._intra)
-        self.times, self.fps = self._timing()
-        self.pixel_aspect = float(self._stream.sample_aspect_ratio or 1)
+        self._entries = np.flatnonzero(index["key"][self._stamps] | self._intra)
+        self._seeks = self._packets.self_contained
+        self._skips = predicted is not None and self._reordered and _marks_unused(self._codec)
+        self._next = 0 if predicted is not None else self.count  # The first frame still to come.
         self._last: tuple[int, av.VideoFrame] | None = None
-        self.first = next(self.frames([0]))
+        self.times, self.fps = self._timing()
 
     def frames(self, numbers: Sequence[int]) -> Iterator[av.VideoFrame]:
         """The frames with these rising numbers."""
-        wanted = np.zeros(len(self._packets), bool)
-        wanted[self._stamps[list(numbers)]] = True
+        wanted, last = set(numbers), max(numbers, default=0)
         for number in numbers:
-            with reading(self.path, f"a video, at frame {number}"):
-                frame = self._frame(number, wanted)
+            with reading(self.path, f"a video, as it is damaged near frame {number}"):
+                frame = self._frame(number, wanted, last)
             yield frame
 
-    def _frame(self, number: int, wanted: np.ndarray) -> av.VideoFrame:
-        if self._kept_frames:
-            return self._kept_frames[number]
+    def _frame(self, number: int, wanted: Collection[int], last: int) -> av.VideoFrame:
+        if self._kept:
+            return self._kept[number]
         if self._last is None or self._last[0] != number:
             try:
-                self._last = number, self._decode_to(number, wanted)
+                self._approach(number)
+                self._last = number, self._decode_to(number, wanted, last)
             except (av.FFmpegError, ClipError):
-                self._next = self.count  # Whatever is asked next starts afresh.
-                if not self._shortcuts or self._intra:
+                self._next = self.count  # Whatever is asked for next starts afresh.
+                if self._intra or not (self._seeks or self._skips):
                     raise
-                self._shortcuts = False  # Some streams mark key frames that do not stand alone.
-                return self._frame(number, wanted)
+                # Some streams mark key frames that do not stand alone. Try the plain way.
+                seeks, self._seeks, self._skips = self._seeks, False, False
+                try:
+                    return self._frame(number, wanted, last)
+                except (av.FFmpegError, ClipError):
+                    self._seeks = seeks  # It is damage, and cuts beyond it may still be sound.
+                    raise
         return self._last[1]
 
-    def _decode_to(self, number: int, wanted: np.ndarray) -> av.VideoFrame:
+    def _approach(self, number: int) -> None:
+        """Jump to the last key frame before `number`, unless decoding on is no further."""
         place = np.searchsorted(self._entries, number, side="right") - 1
-        entry = int(self._entries[place]) if place >= 0 and self._shortcuts else 0
+        entry = int(self._entries[place]) if place >= 0 and self._seeks else 0
         packet = int(self._stamps[entry]) if entry else 0
-        if number < self._next or packet > self._sent or self._stamps[number] in self._dropped:
-            self._rewind(packet)
-            self._next = entry
+        if number >= self._next and packet <= self._packets.next:
+            return
+        if packet == 0 and not self._intra:
+            self._packets.reopen()
+            self._start_decoder()
+        elif self._drained or not self._intra:
+            self._codec.flush_buffers()
+        self._packets.next, self._next, self._drained = packet, entry, False
+        self._decoded.clear()
+
+    def _decode_to(self, number: int, wanted: Collection[int], last: int) -> av.VideoFrame:
         while True:
             while self._decoded:
                 frame = self._decoded.popleft()
-                found = self._number_of(frame)
-                if found < self._next:
-                    continue  # Hidden by an edit list, or shown before the key frame we began at.
-                self._next = found + 1
-                self._check(frame, found)
-                if found == number:
-                    return frame
+                # The first test also serves the rare packet that holds several frames.
+                expected = self._next < self.count and self._stamps[self._next] == frame.pts
+                found = self._next if expected else int(self._numbers[frame.pts or 0])
+                if found >= self._next:  # Else it is shown before the key frame that we began at.
+                    self._next = found + 1
+                    self._check(frame, found)
+                    if found == number:
+                        return frame
             if self._next > number or self._drained:
                 raise ClipError(f"{self.path} is damaged: frame {number} does not decode.")
-            self._send(self._skippable and self._shortcuts, wanted)
-
-    def _number_of(self, frame: av.VideoFrame) -> int:
-        if self._next < self.count and self._stamps[self._next] == frame.pts:
-            return self._next  # Also right for the rare packet that holds several frames.
-        return int(self._numbers[frame.pts or 0])
+            # Frames after the last wanted one are left whole for the next cut.
+            coming = self._numbers[min(self._packets.next, len(self._numbers) - 1)]
+            self._send(unwanted=self._skips and coming < last and coming not in wanted)
 
     def _check(self, frame: av.VideoFrame, number: int) -> None:
         if frame.is_corrupt:
             raise ClipError(f"{self.path} is damaged: frame {number} decodes with errors.")
 
-    def _send(self, skip: bool = False, wanted: np.ndarray | None = None) -> None:
-        """Decode one more packet, unless nobody wants its frame and no other frame needs it."""
-        beat()
-        packet = next(self._source, None)
+    def _send(self, unwanted: bool = False) -> None:
+        """Decode one more packet, unless it is `unwanted` and no other frame refers to it."""
+        packet = self._packets.read()
         if packet is None:
             self._drained = True
         else:
-            if skip and wanted is not None:
-                needed = wanted[self._sent]
-                self._codec.skip_frame = "DEFAULT" if needed else "NONREF"
-                if not needed:
-                    self._dropped.append(self._sent)
-            packet.pts = packet.dts = self._sent
-            self._sent += 1
+            packet.pts = packet.dts = self._packets.next - 1
+        self._codec.skip_frame = "NONREF" if unwanted else "DEFAULT"
         self._decoded.extend(self._codec.decode(packet))
 
-    def _open(self) -> None:
-        options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "file"}
-        try:
-            self._container: InputContainer = av.open(
-                f"file:{self.path}",
-                "r",
-                container_options=dict(options),
-                options={"max_pixels": str(MAX_PIXELS), "threads": "1"},
-            )
-        except (av.FFmpegError, EOFError) as error:
-            if isinstance(error, OSError) and error.errno != 5:
-                raise
-            raise ClipError(f"{self.path} is not a video, or is truncated or damaged.") from error
-        streams = self._container.streams
-        videos = [s for s in streams.video if not s.disposition & Disposition.attached_pic]
-        if not videos:
-            raise ClipError(
-                f"{self.path} has no video stream{', only audio' if streams.audio else ''}."
-            )
-        self._stream: VideoStream = videos[0]
-        for stream in streams:
-            if stream.index != self._stream.index:
-                stream.discard = Discard.all
+    def _start_decoder(self) -> None:
+        self._stream = self._packets.stream  # It owns the decoder, and outlives a reopening.
         self._codec = self._stream.codec_context
-        if self._codec is None:
-            raise ClipError(f"{self.path} uses a video codec that FFmpeg cannot decode.")
-        check_picture(self.path, self._codec.width, self._codec.height)
-        self._codec.thread_count = 1
-        self._codec.options = decoder_options(self._codec.name)
-        self._intra = self._codec.codec.intra_only
-
-    def _demux(self) -> Iterator[av.Packet]:
-        for packet in self._container.demux(self._stream):
-            beat()
-            if packet.size:
-                yield packet
-
-    def _read_packets(self) -> None:
-        rows, kept, size, damaged, restartable = [], [], 0, False, True
-        for packet in self._demux():
-            key = packet.is_keyframe
-            rows.append((*_identity(packet), key, not packet.is_discard))
-            damaged |= packet.is_corrupt
-            if len(rows) > 1 and key and restartable:
-                restartable = not (
-                    packet.has_sidedata("new_extradata") or packet.has_sidedata("palette")
-                )
-            size += packet.size
-            kept.append(packet)
-            if size > KEPT_PACKETS:
-                kept.clear()
-        self._packets = np.array(rows, PACKET)
-        self._kept_packets = kept or None
-        if not restartable:  # What a skipped packet tells the decoder would be lost.
-            self._packets["key"][1:] = self._intra = False
-        if is_truncated(self.path, self._stream, rows[-1][1] if rows else None):
-            raise ClipError(f"{self.path} is truncated: it ends after {len(rows)} frames.")
-        if damaged:
-            raise ClipError(f"{self.path} is truncated or damaged: a frame is incomplete.")
-        if not self._packets["shown"].any():
-            raise ClipError(f"{self.path} holds no frames.")
-
-    def _rewind(self, packet: int, fresh: bool = False) -> None:
-        """Make `packet` the next one that the decoder sees."""
-        if not fresh:
-            if packet == 0:
-                self._open()
-            elif self._drained or not self._intra:
-                self._codec.flush_buffers()
-        if self._kept_packets:
-            kept = self._kept_packets
-            self._source: Iterator[av.Packet] = map(kept.__getitem__, range(packet, len(kept)))
-        elif packet == 0 and not fresh:
-            self._source = self._demux()
-        elif not fresh and 0 <= packet - self._sent < FAR and not self._drained:
-            deque(islice(self._source, packet - self._sent), maxlen=0)
-        else:
-            self._source = self._seek(packet)
-        self._sent, self._next, self._drained = packet, 0, False
+        prepare_decoder(self._codec)
+        if self._reordered and self._codec.name == "h264":  # Else it learns by dropping a frame.
+            delays = np.argsort(self._packets.index["pts"]) - np.arange(len(self._packets.index))
+            self._codec.reorder_depth = min(max(self._codec.reorder_depth, int(delays.max())), 16)
         self._decoded: deque[av.VideoFrame] = deque()
-        self._dropped: deque[int] = deque(
-            maxlen=64
-        )  # Perhaps skipped, and not yet due to be shown.
+        self._drained = False
 
-    def _seek(self, packet: int) -> Iterator[av.Packet]:
-        """Packets from this one on. A seek counts only if it leads to the very same packet."""
-        pts, dts, position, size, *_ = self._packets[packet].item()
-        if packet and pts != MISSING and position != MISSING:
-            try:
-                self._container.seek(pts if dts == MISSING else dts, stream=self._stream)
-                source = self._demux()
-                for found in source:
-                    found_pts, _, found_position, found_size = _identity(found)
-                    if (found_pts, found_position, found_size) == (pts, position, size):
-                        return chain([found], source)
-                    if found_position > position:
-                        break
-            except av.FFmpegError:
-                pass
-        self._open()
-        return islice(self._demux(), packet, None)
-
-    def _predict_order(self) -> np.ndarray:
-        """The packet of each frame, from timestamps alone. Empty if they cannot be trusted."""
-        packets, codec = self._packets, self._codec
-        pts, shown = packets["pts"], np.flatnonzero(packets["shown"])
-        self._skippable = False
-        if self._intra:
-            return shown
-        reordered = bool((np.diff(pts) < 0).any())
-        trusted = (
-            codec.name in PREDICTABLE
-            and packets["key"][0]
-            and pts.min() != MISSING
-            and pts[shown].min() >= pts[0]  # Else they lean on frames that were cut away.
-            and len(np.unique(pts)) == len(pts)
-            and reordered == codec.has_b_frames
-            and not (
-                reordered and self._container.format.name in ("avi", "asf")
-            )  # They keep no display times.
-            and codec.field_order <= 1  # Each field of interlaced video may have its own packet.
-            and not (codec.name == "mpeg4" and packets["size"].min() <= EMPTY_MPEG4_PACKET)
-        )
-        if not trusted:
-            return shown[:0]
-        self._skippable = reordered and _marks_unused_frames(codec)
-        return shown[np.argsort(pts[shown])]
-
-    def _observe_order(self) -> np.ndarray:
-        """The packet of each frame, from decoding them all."""
-        stamps: list[int] = []
-        kept, size = [], 0
-        start = int(np.argmax(self._packets["key"]))
-        while not self._drained:
+    def _decode_first(self) -> None:
+        first_key = int(np.argmax(self._packets.index["key"]))
+        while not self._decoded:
+            if self._drained:
+                raise ClipError(f"{self.path} holds no frame that can be decoded.")
             try:
                 self._send()
             except av.InvalidDataError:
-                if self._sent > start:  # A recording may begin between two key frames.
-                    raise
-            while self._decoded:
-                frame = self._decoded.popleft()
-                self._check(frame, len(stamps))
-                stamps.append(frame.pts or 0)
-                size += sum(plane.buffer_size for plane in frame.planes)
-                kept.append(frame)
-                if size > KEPT_FRAMES:
-                    kept.clear()
-        if not stamps:
-            raise ClipError(f"{self.path} holds no frame that can be decoded.")
-        self._kept_frames, self._next = kept, len(stamps)
+                if self._packets.next > first_key:  # A recording may begin between key frames.
+                    raise ClipError(f"{self.path} is damaged: frame 0 does not decode.") from None
+
+    def _predict_stamps(self) -> np.ndarray | None:
+        """The packet of each frame, from timestamps alone. None if they cannot be trusted."""
+        index, codec = self._packets.index, self._codec
+        pts, shown = index["pts"], np.flatnonzero(index["shown"])
+        if self._intra:
+            return shown
+        if codec.name not in PREDICTABLE:
+            return None
+        if self._packets.container_name in NO_DISPLAY_TIMES:
+            if codec.has_b_frames:
+                return None
+            pts = np.arange(len(index))
+        elif self._reordered != codec.has_b_frames:
+            return None
+        stamps = shown[np.argsort(pts[shown])]
+        trusted = (
+            index["key"][0]
+            and pts.min() != MISSING
+            and pts[stamps[0]] >= pts[0]  # Else some lean on frames that were cut away.
+            and stamps[0] == self.first.pts
+            and len(np.unique(pts)) == len(pts)
+            # Each field of interlaced video may have its own packet.
+            and codec.field_order <= PROGRESSIVE
+            and not self.first.interlaced_frame
+            and not (codec.name == "mpeg4" and index["size"].min() <= EMPTY_MPEG4_PACKET)
+        )
+        return stamps if trusted else None
+
+    def _observe_stamps(self) -> np.ndarray:
+        """The packet of each frame, from decoding them all."""
+        stamps: list[int] = []
+        size = 0
+        while self._decoded or not self._drained:
+            if not self._decoded:
+                self._send()
+                continue
+            frame = self._decoded.popleft()
+            self._check(frame, len(stamps))
+            stamps.append(frame.pts or 0)
+            size += sum(plane.buffer_size for plane in frame.planes)
+            self._kept.append(frame)
+            if size > KEPT_BYTES:
+                self._kept.clear()
         return np.array(stamps)
 
     def _timing(self) -> tuple[np.ndarray, float]:
         """Each frame's seconds since the first, then the end's; and the mean rate."""
-        stream, count = self._stream, self.count
+        stream, count = self._packets.stream, self.count
         rate = float(stream.average_rate or stream.guessed_rate or 0)
         # An AVI numbers its packets in decoding order, and keeps a place for each dropped frame.
-        clock = "dts" if self._container.format.name == "avi" else "pts"
-        ticks = np.sort(self._packets[clock][self._stamps])
+        clock = "dts" if self._packets.container_name in NO_DISPLAY_TIMES else "pts"
+        ticks = np.sort(self._packets.index[clock][self._stamps])
         if ticks[0] == MISSING or ticks[-1] == ticks[0]:
             return np.arange(count + 1) / (rate or 25), rate
         times = (ticks - ticks[0]) * float(stream.time_base)
@@ -299,25 +209,14 @@ class VideoFile:
         return np.append(times, times[-1] + 1 / fps), fps
 
 
-def decoder_options(codec: str) -> dict[str, str]:
-    # The JPEG decoder would fill a broken picture with grey and not flag it.
-    return {
-        "max_pixels": str(MAX_PIXELS),
-        **({"err_detect": "explode"} if codec == "mjpeg" else {}),
-    }
+def prepare_decoder(codec: av.VideoCodecContext) -> None:
+    codec.thread_count = 1
+    codec.options = {"max_pixels": str(MAX_PIXELS)}
+    if codec.name == "mjpeg":  # It would fill a broken picture with grey and not flag it.
+        codec.options["err_detect"] = "explode"
 
 
-def _identity(packet: av.Packet) -> tuple[int, int, int, int]:
-    pts, dts, position = packet.pts, packet.dts, packet.pos
-    return (
-        MISSING if pts is None else pts,
-        MISSING if dts is None else dts,
-        MISSING if position is None else position,
-        packet.size,
-    )
-
-
-def _marks_unused_frames(codec: av.VideoCodecContext) -> bool:
+def _marks_unused(codec: av.VideoCodecContext) -> bool:
     """Whether a frame marked "not a reference" is truly needed by no other."""
     if codec.name == "hevc":  # A higher temporal layer may refer to one. hvcC counts the layers.
         header = codec.extradata or b""

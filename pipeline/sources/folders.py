@@ -15,7 +15,7 @@ from motionprint.pipeline.sources.files import (
     suffix,
 )
 from motionprint.pipeline.sources.rows import check_count, printable, short_names
-from motionprint.pipeline.sources.text import SPLITS, keyword
+from motionprint.pipeline.sources.text import SPLITS, composed, keyword
 
 ARRAY_FILES = frozenset({".npy", ".npz", ".mat", ".h5", ".hdf5"})
 POSE_FILES = frozenset({".skeleton", ".json"})
@@ -79,7 +79,7 @@ def scan_folder(source: Path) -> list[Clip]:
     modality, paths = next(((m, paths) for m, paths in found.items() if paths), ("rgb", []))
     if paths == [root]:
         return [_clip(printable(os.path.basename(root)), modality, root, None, None)]
-    parents = [printable(path[len(root) :]).strip(os.sep).split(os.sep)[:-1] for path in paths]
+    parents = [composed(printable(p[len(root) :])).strip(os.sep).split(os.sep)[:-1] for p in paths]
     names = short_names(paths, root)
     return [
         _clip(name, modality, path, *place)

@@ -8,7 +8,7 @@ import av
 
 from motionprint.pipeline.errors import ClipError
 from motionprint.pipeline.pulse import beat
-from motionprint.pipeline.sources.decoder import decoder_options
+from motionprint.pipeline.sources.decoder import prepare_decoder
 from motionprint.pipeline.sources.files import IMAGE_SUFFIXES, check_file, numbered_files, reading
 
 # By content, since a PNG is often named .jpg.
@@ -47,8 +47,7 @@ def _decode(path: str) -> av.VideoFrame:
             raise ClipError(f"{path} is truncated.")  # Its last scan has no end.
         codec = av.CodecContext.create(name, "r")
         assert isinstance(codec, av.VideoCodecContext)
-        codec.thread_count = 1
-        codec.options = {**decoder_options(name)}
+        prepare_decoder(codec)
         frames = codec.decode(av.Packet(data)) + codec.decode(None)
         if not frames or frames[0].is_corrupt:
             raise ClipError(f"{path} is truncated or damaged.")

@@ -38,7 +38,7 @@ class SensorPoses:
 
 
 def scored(coordinates: np.ndarray, scores: np.ndarray | float = 1.0) -> np.ndarray:
-    """[..., C] as float32 [..., C + 1]. A joint that is NaN, or exactly at the origin, is absent."""
+    """[..., C] as float32 [..., C + 1]. A joint that is NaN or exactly at the origin is absent."""
     points = np.empty((*coordinates.shape[:-1], coordinates.shape[-1] + 1), np.float32)
     with np.errstate(over="ignore"):
         points[..., :-1], points[..., -1] = coordinates, scores
@@ -77,7 +77,7 @@ def in_slots(
     poses: np.ndarray,
     identities: Sequence[int] | None = None,
 ) -> np.ndarray:
-    """Loose `poses` [n, joints, 3], each of one of `count` frames, as [count, people, joints, 3]."""
+    """Loose `poses` [n, joints, 3], each in one of `frames`, as [count, people, joints, 3]."""
     from motionprint.pipeline.pose.tracking import assign_slots
 
     check_extent(path, count, 1, joints)

@@ -11,6 +11,7 @@ from motionprint.pipeline.sources.joints import SensorPoses, check_extent, score
 JOINTS = KINECT_25.joints
 FPS = 30.0
 WIDTH, HEIGHT = 1920, 1080
+REACH = 0.5  # Metres between where a body was lost and where one appears, for them to be one.
 # A body among others is furniture if it is this brief, or this wide in this share of its frames.
 GHOST_FRAMES, GHOST_ASPECT, GHOST_SHARE = 11, 0.8, 0.69754
 GHOST_MOTION = 0.1  # ... unless it moves more than this share of what the liveliest body does.
@@ -18,7 +19,7 @@ GHOST_MOTION = 0.1  # ... unless it moves more than this share of what the livel
 
 def read_ntu(path: str) -> SensorPoses:
     count, frames, owners, lines = _ntu_bodies(path)
-    # Columns 0 to 2 are in camera space, and 5 and 6 in the RGB picture.
+    # Columns 0 to 2 are in camera space and 5 and 6 in the RGB picture; 11 ends a whole line.
     values = (
         np.loadtxt(lines, np.float32, usecols=(0, 1, 2, 5, 6, 11), ndmin=2, comments=None)
         if lines
@@ -28,13 +29,13 @@ def read_ntu(path: str) -> SensorPoses:
     solid = scored(values[..., :3])
     flat = scored(values[..., 3:5], solid[..., 3])
     bodies = [np.flatnonzero(np.equal(owners, body)) for body in dict.fromkeys(owners)]
-    slots = _ntu_slots(np.array(frames, np.int64), _without_ghosts(solid, bodies))
+    times = np.array(frames, np.int64)
+    slots = _packed(times, _without_ghosts(solid, _rejoined(times, solid, bodies)))
     check_extent(path, count, len(slots), JOINTS)
     points_2d = np.zeros((count, max(len(slots), 1), JOINTS, 3), np.float32)
     points_3d = np.zeros((count, max(len(slots), 1), JOINTS, 4), np.float32)
     for slot, rows in enumerate(slots):
-        times = np.take(frames, rows)
-        points_2d[times, slot], points_3d[times, slot] = flat[rows], solid[rows]
+        points_2d[times[rows], slot], points_3d[times[rows], slot] = flat[rows], solid[rows]
     return SensorPoses(
         skeleton=KINECT_25,
         points_2d=points_2d,
@@ -85,7 +86,6 @@ def _ntu_bodies(path: str) -> tuple[int, list[int], list[int], list[str]]:
 
 def _without_ghosts(solid: np.ndarray, bodies: list[np.ndarray]) -> list[np.ndarray]:
     """The bodies that are people, the liveliest first. Each is a list of rows of `solid`."""
-    bodies = [rows for rows in bodies if solid[rows, :, 3].any()]
     if len(bodies) < 2:
         return bodies
     motions = [float(solid[rows, :, :3].var(axis=0).sum()) for rows in bodies]
@@ -99,10 +99,29 @@ def _without_ghosts(solid: np.ndarray, bodies: list[np.ndarray]) -> list[np.ndar
     return [rows for rows, motion in ranked if is_person(rows, motion)] or [r for r, _ in ranked]
 
 
-def _ntu_slots(frames: np.ndarray, bodies: list[np.ndarray]) -> list[np.ndarray]:
-    """The sensor gives a person that it lost a new id, so bodies that never meet share a slot."""
+def _rejoined(frames: np.ndarray, solid: np.ndarray, bodies: list[np.ndarray]) -> list[np.ndarray]:
+    """The sensor gives a person whom it lost a new id. They go on from the nearest who left."""
+    people: list[np.ndarray] = []
+    for rows in bodies:  # In the order in which they appear.
+        if not solid[rows, :, 3].any():
+            continue
+        distances = {
+            place: np.linalg.norm(np.median(solid[held[-1]] - solid[rows[0]], axis=0)[:3])
+            for place, held in enumerate(people)
+            if frames[held[-1]] < frames[rows[0]]
+        }
+        nearest = min(distances, key=distances.__getitem__, default=None)
+        if nearest is not None and distances[nearest] <= REACH:
+            people[nearest] = np.concatenate([people[nearest], rows])
+        else:
+            people.append(rows)
+    return people
+
+
+def _packed(frames: np.ndarray, people: list[np.ndarray]) -> list[np.ndarray]:
+    """People who are never in view together share a slot."""
     slots: list[np.ndarray] = []
-    for rows in bodies:
+    for rows in people:
         for place, held in enumerate(slots):
             if not np.isin(frames[rows], frames[held]).any():
                 slots[place] = np.concatenate([held, rows])

@@ -22,6 +22,7 @@ from motionprint.pipeline.sources.rows import (
     with_ids,
 )
 from motionprint.pipeline.sources.text import (
+    composed,
     keyword,
     parse_frame,
     parse_seconds,
@@ -32,6 +33,7 @@ from motionprint.pipeline.sources.text import (
 COLUMNS = tuple(name for name in Clip.__struct_fields__ if name != "extra")
 RECORDINGS = frozenset({"rgb", "depth", "skeleton"})
 DELIMITERS = ",;\t|"
+NO_VALUE = frozenset({"NA", "NaN", "nan", "None"})  # From R and Python. A label may be any of them.
 TITLE_LINES = 50  # How far down the header may be.
 # Other words for a column. They count only where the manifest lacks our own.
 SYNONYMS = {
@@ -171,7 +173,10 @@ def _table(path: Path, text: str, header: Header) -> Iterator[tuple[int, list[st
     try:
         for row, raw in enumerate(_rows(lines, header.delimiter), header.line + 2):
             cells = [cell.strip(" \t\n\u00a0\u200b\ufeff\u3000\x1a") for cell in raw]
-            if any(cells) and cells != header.cells:  # Joined files repeat their header.
+            is_remark = cells and cells[0].startswith(("# ", "```")) and not any(cells[1:])
+            if (
+                any(cells) and not is_remark and cells != header.cells
+            ):  # Joined files repeat their header.
                 yield row, cells
     except csv.Error as error:
         refuse(path, [(row + 1, f"a quote may be left open ({error})")])
@@ -184,7 +189,8 @@ def _parse_row(
     extra, faults = {}, []
     if any(cells[len(columns) :]):
         faults.append(
-            f"it has {len(cells)} cells but the header has {len(columns)}: put quotes around a value that holds the separator"
+            f"it has {len(cells)} cells but the header has {len(columns)}: "
+            "put quotes around a value that holds the separator"
         )
     for name, cell in zip(columns, cells, strict=False):
         if not cell:
@@ -196,16 +202,24 @@ def _parse_row(
                 extra[name] = cell
             continue
         try:
-            if "\n" in cell or "\0" in cell:
+            if "\0" in cell:
+                raise ValueError("holds a NUL character")
+            if "\n" in cell:
                 raise ValueError("runs over several lines: a quote may be left open")
-            if name in PATH_COLUMNS:
+            if name in ("id", "entry"):
+                values[name] = cell
+            elif name in ("label", "group"):
+                values[name] = composed(cell)
+            elif cell in NO_VALUE:
+                continue
+            elif name in PATH_COLUMNS:
                 values[name] = locate(cell, folder)
             elif name in ("start", "end"):
                 values[name] = parse_seconds(cell, decimal_comma)
             elif name in ("start_frame", "end_frame"):
                 values[name] = parse_frame(cell)
             else:
-                values[name] = split_name(cell) if name == "split" else cell
+                values[name] = split_name(cell)
         except ValueError as error:
             faults.append(f"{name} {cell[:80]!r} {error}")
     clip = Clip(**values, extra=extra)

@@ -34,7 +34,8 @@ def parse_list(source: Path, text: str, check_files: bool = True) -> list[Clip]:
         if word in SPLITS
     }
     split = named.pop() if len(named) == 1 else None
-    folder = _prefix(source.parent.resolve(), split, [path for _, path, _ in lines[:20]])
+    samples = [" ".join([path, *numbers[:n]]) for _, path, numbers in lines[:20] for n in (0, 1)]
+    folder = _prefix(source.parent.resolve(), split, samples)
     problems: Problems = []
     rows, clips = [], []
     for row, typed, numbers in lines:

@@ -6,7 +6,7 @@ from functools import cache
 import av
 import numpy as np
 from av.video.plane import VideoPlane
-from av.video.reformatter import ColorPrimaries, ColorRange, ColorTrc, VideoReformatter
+from av.video.reformatter import ColorRange, ColorTrc, VideoReformatter
 
 PLANAR_YUV = frozenset(
     f"yuv{kind}{sampling}p" for kind in ("", "j") for sampling in (410, 411, 420, 422, 440, 444)
@@ -33,7 +33,7 @@ class Display:
         self.width, self.height = self._size[::-1] if self._turns % 2 else self._size
         name = first.format.name
         if first.color_trc in HDR or first.format.is_rgb or first.format.has_palette:
-            self._layout, self._to_rgb = "gbrp", np.eye(3, dtype=np.float32)
+            self._layout, self._to_rgb = "rgb24", np.eye(3, dtype=np.float32)
         else:
             grey = len(first.format.components) < 3
             self._layout = "gray" if grey else name if name in PLANAR_YUV else "yuv420p"
@@ -45,10 +45,7 @@ class Display:
         self._for_rgb, self._for_planes = VideoReformatter(), VideoReformatter()
 
     def rgb(self, frame: av.VideoFrame) -> np.ndarray:
-        shown = self._for_rgb.reformat(
-            frame, *self._size, "rgb24", threads=1, **_tone_mapping(frame)
-        )
-        pixels = shown.to_ndarray()
+        pixels = _convert(self._for_rgb, frame, *self._size)
         if self._turns or self._mirrored:
             import cv2  # Several times faster than copying a turned NumPy view.
 
@@ -61,16 +58,22 @@ class Display:
 
     def planes(self, frame: av.VideoFrame) -> Planes:
         first = self._first
-        if _layout_of(frame) != (self._layout, *_layout_of(first)[1:]) or frame.color_trc in HDR:
-            colours = _tone_mapping(frame)
-            if self._layout.startswith("yuv"):
-                colours |= {"dst_color_range": first.color_range}
-            frame = self._for_planes.reformat(
-                frame, first.width, first.height, self._layout, threads=1, **colours
-            )
-        arrays = [plane_array(plane, np.dtype(np.uint8)) for plane in frame.planes]
-        if self._layout == "gbrp":
-            arrays = [arrays[2], arrays[0], arrays[1]]
+        if self._layout == "rgb24":
+            import cv2
+
+            arrays = list(cv2.split(_convert(self._for_planes, frame, first.width, first.height)))
+        else:
+            if _layout_of(frame) != (self._layout, *_layout_of(first)[1:]):
+                levels = ColorRange.JPEG if self._layout == "gray" else first.color_range
+                frame = self._for_planes.reformat(
+                    frame,
+                    first.width,
+                    first.height,
+                    self._layout,
+                    dst_color_range=levels,
+                    threads=1,
+                )
+            arrays = [plane_array(plane, np.dtype(np.uint8)) for plane in frame.planes]
         if self._mirrored:
             arrays = [np.ascontiguousarray(array[:, ::-1]) for array in arrays]
         return Planes(tuple(arrays), self._to_rgb, self._turns)
@@ -115,10 +118,15 @@ def _layout_of(frame: av.VideoFrame) -> tuple[str, int, int, int]:
     return frame.format.name, frame.width, frame.height, frame.color_range
 
 
-def _tone_mapping(frame: av.VideoFrame) -> dict:
-    if frame.color_trc not in HDR:
-        return {}
-    return {"dst_color_trc": ColorTrc.BT709, "dst_color_primaries": ColorPrimaries.BT709}
+def _convert(
+    reformatter: VideoReformatter, frame: av.VideoFrame, width: int, height: int
+) -> np.ndarray:
+    pixels = reformatter.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
+    if frame.color_trc in HDR:
+        from motionprint.pipeline.sources.hdr import tone_map
+
+        return tone_map(pixels, frame.color_trc, frame.color_primaries)
+    return pixels
 
 
 @cache

@@ -49,7 +49,8 @@ def list_pickle(path: str, protocol: str | None = None) -> list[Clip]:
         if len(protocols) > 1:
             others = ", ".join(name for name in protocols if name != protocol)
             say(
-                f"Using the {protocol or 'plain'} splits. `motionprint manifest pyskl` can choose {others}."
+                f"Using the pickle's {protocol or 'plain'} splits. "
+                f"`motionprint manifest pyskl` can choose {others}."
             )
     chosen = protocols.get(protocol or "", {})
     lists: dict[str, list[str]] = {}
@@ -118,7 +119,8 @@ def read_entry(path: str, entry: str | None, given: Skeleton | None) -> SensorPo
 def _points(where: str, keypoints: np.ndarray, scores: Any, in_picture: bool) -> np.ndarray:
     if keypoints.ndim != 4 or keypoints.shape[-1] not in (2, 3):
         raise ClipError(
-            f"{where} has keypoints of {list(keypoints.shape)}, not [people, frames, joints, 2 or 3]."
+            f"{where} has keypoints of the shape {list(keypoints.shape)}, "
+            "not [people, frames, joints, 2 or 3]."
         )
     people, frames, joints, size = keypoints.shape
     check_extent(where, frames, people, joints)

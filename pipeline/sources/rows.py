@@ -38,7 +38,7 @@ def locate(typed: str, folder: str) -> str:
     path = os.path.normpath(os.path.join(folder, path))
     if not typed.isascii() or "\\" in typed:
         # macOS spells accents as two characters, and a name on Linux may hold a backslash.
-        shared = os.path.commonprefix([path, folder])
+        shared = folder if path.startswith(folder) else ""
         forms = [
             shared + unicodedata.normalize(form, path[len(shared) :]) for form in ("NFC", "NFD")
         ]
@@ -72,7 +72,7 @@ def short_names(paths: Sequence[str], folder: str) -> list[str]:
 
 def printable(name: str) -> str:
     """A file name that is not valid Unicode, with its stray bytes spelt out."""
-    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def with_ids(clips: Sequence[Clip], folder: str) -> list[Clip]:
@@ -105,7 +105,7 @@ def conflicts(rows: Sequence[int], clips: Sequence[Clip], unit: str) -> Iterator
                 split, first = next(iter(splits.items()))
                 yield (
                     row,
-                    f"group {clip.group} is in split {clip.split}, but in {split} in {unit} {first}",
+                    f"group {clip.group} is in {clip.split}, but in {split} in {unit} {first}",
                 )
 
 

@@ -2,7 +2,9 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from motionprint.pipeline.errors import MotionprintError
@@ -51,8 +53,9 @@ def keyword(text: str) -> str:
     return "_".join(text.casefold().replace("-", " ").split())
 
 
+@lru_cache(64)
 def split_name(text: str) -> str:
-    return SPLITS.get(keyword(text), text)
+    return SPLITS.get(keyword(text), composed(text))
 
 
 def parse_seconds(text: str, decimal_comma: bool = False) -> float:
@@ -63,9 +66,8 @@ def parse_seconds(text: str, decimal_comma: bool = False) -> float:
         if fraction or mark not in ".," or plain.count(mark) > 1:
             plain = plain.replace(mark, "")
         elif (mark == ",") != decimal_comma:
-            raise ValueError(
-                f"could be {plain.replace(mark, '')} or {plain.replace(mark, '.')}0 seconds: write one of those"
-            )
+            large, small = plain.replace(mark, ""), plain.replace(mark, ".") + "0"
+            raise ValueError(f"could be {large} or {small} seconds: write one of those")
     match = _CLOCK.fullmatch(plain.replace(",", "."))
     if not match:
         raise ValueError("is not a time such as 62.5 or 1:02.5")
@@ -77,12 +79,20 @@ def parse_seconds(text: str, decimal_comma: bool = False) -> float:
 
 def parse_frame(text: str) -> int:
     """`1200`, and what spreadsheets make of it: `1200.0` or `1,200`."""
+    if text.isascii() and text.isdigit() and len(text) < 16:
+        return int(text)
     if re.fullmatch(r"[1-9]\d{0,2}\.000", text):
         raise ValueError(f"could be {text[:-4]} or {text[:-4]}000: write one of those")
     plain = text.replace(grouped[1], "") if (grouped := _GROUPED.fullmatch(text)) else text
-    if not (match := re.fullmatch(r"\+?(\d{1,15})(?:[.,]0*)?", plain)):
+    written = re.fullmatch(r"\+?\d{1,15}([.,]\d*)?([eE]\+?0?\d)?", plain)
+    if not written or not (number := float(plain.replace(",", "."))).is_integer():
         raise ValueError("is not a whole number from 0 up")
-    return int(match[1])
+    return int(number)
+
+
+def composed(name: str) -> str:
+    """One spelling of each accent, so that a class typed on a Mac is the same class."""
+    return unicodedata.normalize("NFC", name)
 
 
 def refuse(path: Path, problems: Sequence[tuple[int, str]], unit: str = "row") -> None:

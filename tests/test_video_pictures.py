@@ -1,0 +1,164 @@
+"""Colours, orientation and aspect are those that a player shows."""
+
+from fractions import Fraction
+
+import av
+import cv2
+import numpy as np
+import pytest
+from footage import all_rgb, moving_frames, video_at, write_video
+from PIL import Image, ImageOps
+
+COLOURS = np.array([[200, 40, 40], [40, 180, 60], [50, 60, 210], [128, 128, 128], [235, 200, 30]])
+LOSSLESS = {"qp": "0"}
+BT709, BT470BG, BT2020, UNSPECIFIED = 1, 5, 9, 2
+PQ, HLG = 16, 18
+
+
+def flat_yuv(signal, red, blue, bits, full):
+    """The standards' own equations, from R'G'B' in 0..1 to a frame of one colour."""
+    luma = signal @ [red, 1 - red - blue, blue]
+    chroma = np.array([(signal[2] - luma) / (2 - 2 * blue), (signal[0] - luma) / (2 - 2 * red)])
+    if full:
+        codes = [luma * (2**bits - 1), *(chroma * (2**bits - 1) + 2 ** (bits - 1))]
+    else:
+        codes = np.array([16 + 219 * luma, *(128 + 224 * chroma)]) * 2 ** (bits - 8)
+    frame = av.VideoFrame(64, 48, "yuv420p" if bits == 8 else "yuv420p10le")
+    for plane, code in zip(frame.planes, codes, strict=True):
+        np.frombuffer(plane, np.uint8 if bits == 8 else np.uint16)[:] = round(code)
+    return frame
+
+
+def write_tagged(path, frames, **tags):
+    def prepare(stream):
+        for name, value in tags.items():
+            for target in (stream.codec_context, *frames):
+                setattr(target, name, value)
+
+    return write_video(path, frames, "libx264", frames[0].format.name, LOSSLESS, prepare=prepare)
+
+
+def assert_planes_explain_rgb(video):
+    pictures = list(video.pictures(range(video.frame_count)))
+    values = np.array([[array.mean() for array in p.planes().arrays] for p in pictures])
+    shown = np.array([p.rgb().mean(axis=(0, 1)) for p in pictures])
+    predicted = np.diff(values, axis=0) @ pictures[0].planes().to_rgb.T
+    np.testing.assert_allclose(predicted, np.diff(shown, axis=0), atol=3)
+
+
+@pytest.mark.parametrize("bits", [8, 10])
+@pytest.mark.parametrize("full", [False, True])
+@pytest.mark.parametrize(
+    ("matrix", "red", "blue"),
+    [
+        (BT709, 0.2126, 0.0722),
+        (BT470BG, 0.299, 0.114),
+        (UNSPECIFIED, 0.299, 0.114),
+        (BT2020, 0.2627, 0.0593),
+    ],
+)
+def test_matrix_range_and_depth(tmp_path, bits, full, matrix, red, blue):
+    frames = [flat_yuv(colour / 255, red, blue, bits, full) for colour in COLOURS]
+    video = video_at(
+        write_tagged(tmp_path / "a.mp4", frames, colorspace=matrix, color_range=1 + full)
+    )
+    np.testing.assert_allclose([rgb[20, 20] for rgb in all_rgb(video)], COLOURS, atol=3)
+    assert_planes_explain_rgb(video)
+
+
+def hdr_signal(colour, curve):
+    """An ordinary colour as BT.2408 places it in HDR: white at 203 cd/m2."""
+    to_bt2020 = [[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]]
+    nits = 203 * (to_bt2020 @ (colour / 255) ** 2.4)
+    if curve == PQ:
+        power = (nits / 10000) ** 0.1593017578125
+        return ((0.8359375 + 18.8515625 * power) / (1 + 18.6875 * power)) ** 78.84375
+    scene = nits / 1000 * (nits @ [0.2627, 0.6780, 0.0593] / 1000) ** (-0.2 / 1.2)
+    logarithm = 0.17883277 * np.log(np.maximum(12 * scene - 0.28466892, 1e-9)) + 0.55991073
+    return np.where(scene <= 1 / 12, np.sqrt(3 * scene), logarithm)
+
+
+@pytest.mark.parametrize("curve", [HLG, PQ])
+def test_hdr_is_not_washed_out(tmp_path, curve):
+    frames = [flat_yuv(hdr_signal(colour, curve), 0.2627, 0.0593, 10, False) for colour in COLOURS]
+    tags = {"colorspace": BT2020, "color_primaries": BT2020, "color_trc": curve, "color_range": 1}
+    video = video_at(write_tagged(tmp_path / "a.mp4", frames, **tags))
+    np.testing.assert_allclose([rgb[20, 20] for rgb in all_rgb(video)], COLOURS, atol=16)
+    unmapped = 255 * np.array([hdr_signal(colour, curve) for colour in COLOURS])
+    assert np.abs(unmapped - COLOURS).max() > 50
+    assert_planes_explain_rgb(video)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "pixels", "planes"),
+    [
+        ("a.mkv", "ffv1", "gray", 1),
+        ("a.mkv", "ffv1", "gray16le", 1),
+        ("a.mkv", "ffv1", "yuva420p", 3),
+        ("a.avi", "rawvideo", "yuyv422", 3),
+        ("a.avi", "rawvideo", "bgr24", 3),
+        ("a.avi", "mjpeg", "yuvj422p", 3),
+        ("a.mov", "png", "rgba", 3),
+        ("a.gif", "gif", "rgb8", 3),
+    ],
+)
+def test_planes_of_other_layouts(tmp_path, name, codec, pixels, planes):
+    frames = [np.full((48, 64, 3), colour, np.uint8) for colour in COLOURS]
+    video = video_at(write_video(tmp_path / name, frames, codec, pixels))
+    assert len(next(video.pictures([0])).planes().arrays) == planes
+    assert_planes_explain_rgb(video)
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180, -90])
+@pytest.mark.parametrize("flip", [False, True])
+def test_rotation_and_mirroring(tmp_path, degrees, flip):
+    [stored] = moving_frames(1)
+    path = write_video(
+        tmp_path / "a.mov",
+        [stored],
+        "png",
+        "rgb24",
+        prepare=lambda s: s.set_display_rotation(degrees, hflip=flip),
+    )
+    expected = np.rot90(stored, degrees // 90)[:, :: -1 if flip else 1]
+    picture = next(video_at(path).pictures([0]))
+    np.testing.assert_array_equal(picture.rgb(), expected)
+    assert picture.rgb().flags.c_contiguous
+    planes = picture.planes()
+    np.testing.assert_array_equal(np.rot90(np.dstack(planes.arrays), planes.turns), expected)
+
+
+@pytest.mark.parametrize("tag", range(1, 9))
+def test_photographs_follow_their_exif(tmp_path, tag):
+    exif = Image.Exif()
+    exif[0x0112] = tag
+    Image.fromarray(moving_frames(1)[0]).save(
+        tmp_path / "1.jpg", exif=exif, quality=98, subsampling=0
+    )
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(tmp_path / "1.jpg")))
+    np.testing.assert_allclose(all_rgb(video_at(tmp_path))[0], expected.astype(int), atol=4)
+
+
+def test_pixel_aspect_applies_before_rotation(tmp_path):
+    def prepare(stream):
+        stream.codec_context.sample_aspect_ratio = Fraction(2)
+        stream.set_display_rotation(90)
+
+    video = video_at(write_video(tmp_path / "a.mp4", moving_frames(2), prepare=prepare))
+    assert all_rgb(video)[0].shape == (video.height, video.width, 3) == (128, 48, 3)
+
+
+def test_a_size_change_in_mid_stream_is_scaled_to_the_first_size(tmp_path):
+    frames = [cv2.blur(frame, (7, 7)) for frame in moving_frames(10)]
+    larger = [cv2.resize(frame, (128, 96)) for frame in frames[5:]]
+    parts = [
+        write_video(tmp_path / f"{n}.h264", part, options=LOSSLESS)
+        for n, part in enumerate([frames[:5], larger])
+    ]
+    (tmp_path / "both.h264").write_bytes(b"".join(part.read_bytes() for part in parts))
+    video = video_at(tmp_path / "both.h264")
+    assert np.abs(np.array(all_rgb(video), int) - frames).mean() < 5
+    shapes = {
+        tuple(a.shape for a in picture.planes().arrays) for picture in video.pictures(range(10))
+    }
+    assert shapes == {((48, 64), (24, 32), (24, 32))}
