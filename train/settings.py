@@ -28,10 +28,12 @@ class KeypointModel:
     width: int = 128
     depth: int = 3
     dropout: float = 0.1
+    test_views: int = 4
 
     def __post_init__(self) -> None:
         table = "model.keypoints"
         _check(self, table, steps=(2, 1024), width=(32, 4096), depth=(1, 64), dropout=(0, 0.9))
+        _check(self, table, test_views=(1, 5))
         require(self.width % 32 == 0, f"{table}.width", self.width, "a multiple of 32")
 
 
@@ -218,7 +220,7 @@ class TrainSettings:
     compile: bool = False
     workers: int | Literal["auto"] = "auto"
     cache_gb: float = 2.0
-    checkpoint_seconds: float = 60.0
+    checkpoint_seconds: float = 10.0
 
     def __post_init__(self) -> None:
         unbounded = ("epochs", "max_steps", "learning_rate", "weight_decay", "clip_norm")

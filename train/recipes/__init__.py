@@ -16,9 +16,9 @@ FOLDER = Path(__file__).parent
 class Tables:
     """What a recipe's file holds."""
 
-    extract: ExtractSettings = ExtractSettings()
-    model: ModelSettings = ModelSettings()
-    train: TrainSettings = TrainSettings()
+    extract: ExtractSettings = field(default_factory=ExtractSettings)
+    model: ModelSettings = field(default_factory=ModelSettings)
+    train: TrainSettings = field(default_factory=TrainSettings)
 
 
 @dataclass(frozen=True, kw_only=True)

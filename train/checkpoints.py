@@ -1,0 +1,54 @@
+"""Weights and training state as safetensors files, with a checksum."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+import torch
+import xxhash
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from motionprint.pipeline.errors import DamageError
+from motionprint.train.models.network import Network
+from motionprint.train.runs import HEADER, MODEL, Run, RunRecord, read_header, replacing
+
+
+def save_tensors(
+    file: Path, tensors: Mapping[str, Tensor], record: RunRecord, **notes: object
+) -> None:
+    """`record` and `notes` go in the header, as JSON."""
+    on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    header = {
+        name: msgspec.json.encode(v).decode() for name, v in {HEADER: record, **notes}.items()
+    }
+    with replacing(file) as partial:
+        save_file(on_host, partial, header | {"xxh3": _checksum(on_host, header)})
+
+
+def load_tensors(file: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    header = dict(read_header(file))
+    tensors = load_file(file)
+    if header.pop("xxh3", None) != _checksum(tensors, header):
+        raise DamageError(f"{file} is damaged: its contents do not match its checksum.")
+    return tensors, header
+
+
+def load_network(run: Run, device: torch.device | str = "cpu") -> Network:
+    """A finished run's network, ready to score clips. Nothing is downloaded."""
+    with torch.random.fork_rng(devices=[]):
+        network = Network(run.design)
+    network.load_state_dict(load_tensors(run.path / MODEL)[0])
+    return network.to(device).eval().requires_grad_(False)
+
+
+def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The tensors whose names start with `prefix`, without it."""
+    return {name[len(prefix) :]: t for name, t in tensors.items() if name.startswith(prefix)}
+
+
+def _checksum(tensors: Mapping[str, Tensor], header: Mapping[str, str]) -> str:
+    digest = xxhash.xxh3_64(msgspec.json.encode(sorted(header.items())))
+    for name in sorted(tensors):
+        digest.update(tensors[name].reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()

@@ -1,0 +1,260 @@
+"""Scoring finished runs on clips that they have not seen."""
+
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from motionprint.pipeline.config import require, suggestion
+from motionprint.pipeline.errors import MotionprintError, UsageError
+from motionprint.pipeline.store.reader import Store, open_store
+from motionprint.pipeline.terminal import counted, progress
+from motionprint.train.matching import changed_extraction, changes_meaning, describe
+from motionprint.train.runs import Run, RunClips, open_run
+from motionprint.train.scores import Scores, accuracies
+from motionprint.train.settings import FUSIONS, Fusion
+from motionprint.train.splits import Protocol, read_protocol, stored
+
+if TYPE_CHECKING:
+    from motionprint.train.machine import Machine
+
+RunPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Evaluation:
+    runs: tuple[Run, ...]
+    store: Store
+    split: str
+    fusion: Fusion
+    ids: list[str]
+    classes: tuple[str, ...]  # The model's, then any that only the split has.
+    labels: np.ndarray  # [clips]: places in `classes`.
+    probabilities: np.ndarray  # [clips, the model's classes], fused.
+    scores: Scores  # By head, or by run where several are fused.
+    unscored: int  # Clips of the split that are missing, failed, or lack all that the model reads.
+
+    def summary(self) -> dict[str, Any]:
+        """`top1`, `top5` and `mean_class` from 0 to 1, for the fused score and for each stream."""
+        streams = {
+            name: accuracies(scores[seen], self.labels[seen]) | {"clips": int(seen.sum())}
+            for name, scores in self.scores.probabilities.items()
+            if (seen := self.scores.presence[name] > 0).any()
+        }
+        facts = {"clips": len(self.ids), "unscored": self.unscored, "split": self.split}
+        totals = accuracies(self.probabilities, self.labels)
+        return totals | facts | {"fusion": self.fusion, "streams": streams}
+
+    def __getitem__(self, name: str) -> Any:
+        return self.summary()[name]
+
+    def __repr__(self) -> str:
+        return f"<top-1 {self['top1']:.1%} on {counted(len(self.ids), f'{self.split} clip')}>"
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Runs on different splits of one data set."""
+
+    folds: tuple[Evaluation, ...]
+
+    def summary(self) -> dict[str, Any]:
+        each: list[dict[str, Any]] = [
+            fold.summary() | {"run": str(fold.runs[0].path)} for fold in self.folds
+        ]
+        means = {
+            name: float(np.mean([fold[name] for fold in each]))
+            for name in ("top1", "top5", "mean_class")
+        }
+        totals = {name: sum(fold[name] for fold in each) for name in ("clips", "unscored")}
+        return means | totals | {"folds": each}
+
+    def __getitem__(self, name: str) -> Any:
+        return self.summary()[name]
+
+
+def evaluate(
+    runs: RunPath | Sequence[RunPath],
+    store: Store | RunPath | None = None,
+    *,
+    split: str | None = None,
+    fusion: Fusion | None = None,
+    folds: bool = False,
+    manifest: str | Path | None = None,
+    device: str = "auto",
+) -> Evaluation | Folds:
+    """Score a run, or several fused by score, on `test` or else on the validation clips.
+
+    With `folds`, each run is scored on its own split and the results are averaged.
+    """
+    paths = [runs] if isinstance(runs, str | os.PathLike) else runs
+    require(bool(paths), "runs", paths, "one run or more")
+    require(fusion in (None, *FUSIONS), "fusion", fusion, "sum, max or product")
+    opened = [open_run(path) for path in paths]
+    given = store if store is None or isinstance(store, Store) else open_store(store)
+    if folds:
+        each = (_evaluate([run], given, split, fusion, manifest, device) for run in opened)
+        return Folds(tuple(each))
+    return _evaluate(opened, given, split, fusion, manifest, device)
+
+
+def _evaluate(
+    runs: list[Run],
+    given: Store | None,
+    split: str | None,
+    fusion: Fusion | None,
+    manifest: str | Path | None,
+    device: str,
+) -> Evaluation:
+    classes = runs[0].design.classes
+    for run in runs:
+        if run.design.classes != classes:
+            raise MotionprintError(f"{runs[0].path} and {run.path} have different classes.")
+    stores = [_own_store(run) if given is None else given for run in runs]
+    notes = [note for pair in zip(runs, stores, strict=True) for note in _check_store(*pair)]
+    seen = [run.clips() for run in runs]
+    protocol = _protocol(stores[0], seen[0], manifest)
+    split, listed = _choose_split(protocol, seen, split)
+    ids, lacking = stored(stores[0], listed, f"{split} clip")
+    readable = [
+        [id for id in stored(store, ids, "")[0] if run.design.streams_in(store[id])]
+        for run, store in zip(runs, stores, strict=True)
+    ]
+    anywhere = set().union(*readable)
+    if unreadable := len(ids) - len(anywhere):
+        lacking.append(f"Leaving out {counted(unreadable, 'clip')} with nothing the model reads.")
+    if not anywhere:
+        raise MotionprintError(" ".join([f"No clip of {split} can be scored.", *lacking]))
+    ids = [id for id in ids if id in anywhere]
+    if split != "train":
+        for run, store, clips, its in zip(runs, stores, seen, readable, strict=True):
+            _refuse_seen(run, clips, store, protocol, its, split)
+    if unknown := sorted({str(protocol[id].label) for id in ids} - set(classes)):
+        notes.append(
+            f"The model has no class {', '.join(unknown[:5])}: those clips count as wrong."
+        )
+
+    from motionprint.train.machine import find_machine  # Mistakes above need not wait for torch.
+
+    machine = find_machine(device)
+    machine.say(*notes, *lacking)
+    rule = fusion or runs[0].design.model.score_fusion
+    if len(runs) == 1:
+        scores, weights = score_run(runs[0], stores[0], ids, machine), runs[0].record.stream_weights
+    else:
+        scores, weights = Scores({}, {}), {}
+        for run, store, its in zip(runs, stores, readable, strict=True):
+            rows = np.isin(ids, its)
+            table = np.zeros((len(ids), len(classes)), np.float32)
+            if its:
+                heads = score_run(run, store, its, machine)
+                own_rule = fusion or run.design.model.score_fusion
+                table[rows] = heads.fused(own_rule, run.record.stream_weights)
+            unique = sum(other.path.name == run.path.name for other in runs) == 1
+            name = run.path.name if unique else str(run.path)
+            scores.probabilities[name], scores.presence[name] = table, rows.astype(np.float32)
+    numbers = {name: number for number, name in enumerate((*classes, *unknown))}
+    return Evaluation(
+        runs=tuple(runs),
+        store=stores[0],
+        split=split,
+        fusion=rule,
+        ids=ids,
+        classes=tuple(numbers),
+        labels=np.array([numbers[str(protocol[id].label)] for id in ids]),
+        probabilities=scores.fused(rule, weights),
+        scores=scores,
+        unscored=len(listed) - len(ids),
+    )
+
+
+def score_run(run: Run, store: Store, ids: list[str], machine: "Machine") -> Scores:
+    """Each head's probabilities for stored clips, in float32."""
+    from motionprint.train.checkpoints import load_network
+    from motionprint.train.data.feed import Feed
+
+    settings = replace(run.record.recipe.train, cached_views=0, cache_gb=0)
+    if machine.device.type == "cpu":  # Small batches stay in the processor's cache.
+        settings = replace(settings, batch_size=min(settings.batch_size, 4), accumulation=1)
+    feed = Feed(store, run.design, load_network(run, machine.device), settings, machine)
+    bar = progress("Evaluating", len(ids)) if machine.leads else nullcontext(lambda _: None)
+    with bar as advance:
+        return feed.score(ids, run.design.model.streams, advance)
+
+
+def _own_store(run: Run) -> Store:
+    if not Path(run.record.store).exists():
+        raise MotionprintError(
+            f"{run.path} was trained on {run.record.store}, which is not there. Give --store."
+        )
+    return open_store(run.record.store)
+
+
+def _check_store(run: Run, store: Store) -> list[str]:
+    changed = changed_extraction(run.design.extract, store.settings)
+    changed.pop("extract.views", None)
+    message = f"{store.path} was not extracted like the store of {run.path}: {describe(changed)}."
+    if any(map(changes_meaning, changed)):
+        raise MotionprintError(message)
+    return [message] if changed else []
+
+
+def _protocol(store: Store, clips: RunClips, manifest: str | Path | None) -> Protocol:
+    """A run trained with a manifest keeps to it, on any store of the same recordings."""
+    same = any(id in store and store.fingerprint(id) == mark for id, mark in clips.trained.items())
+    if manifest is None and clips.protocol and same:
+        return {clip.id: clip for clip in clips.protocol}
+    return read_protocol(store, manifest)
+
+
+def _choose_split(
+    protocol: Protocol, seen: list[RunClips], split: str | None
+) -> tuple[str, list[str]]:
+    splits: dict[str | None, list[str]] = {}
+    for id, clip in protocol.items():
+        if clip.label is not None:
+            splits.setdefault(clip.split, []).append(id)
+    unassigned = splits.pop(None, [])
+    trained = set().union(*(clips.trained for clips in seen))
+    if "val" not in splits:
+        borrowed = [id for id in splits.get("train", unassigned) if id in seen[0].validation]
+        if borrowed and (unseen := [id for id in borrowed if id not in trained]):
+            splits["val"] = unseen
+        elif borrowed and split == "val":
+            raise MotionprintError(
+                "The clips borrowed for validation were trained on afterwards. Evaluate on test, "
+                "or train with --set train.rejoin=1 to keep them out."
+            )
+    if "train" not in splits and (own := [id for id in unassigned if id in trained]):
+        splits["train"] = own
+    if unassigned and not splits:  # A new store with no splits is all for testing.
+        splits["test"] = unassigned
+    name = split or next((name for name in ("test", "val") if name in splits), None)
+    if name is None:
+        raise MotionprintError(
+            "There are no labelled test or validation clips to evaluate on. Give --store or "
+            "--manifest with a test split, or --split train to score the training clips."
+        )
+    if name not in splits:
+        raise UsageError(
+            f"There are no labelled clips in {name}. {suggestion(name, map(str, splits))}"
+        )
+    return name, splits[name]
+
+
+def _refuse_seen(
+    run: Run, clips: RunClips, store: Store, protocol: Protocol, ids: list[str], split: str
+) -> None:
+    sources = set(clips.trained.values())
+    trained = {id for id in protocol if id in store and store.fingerprint(id) in sources}
+    groups = {protocol[id].group for id in trained} - {None}
+    if leaks := [id for id in ids if id in trained or protocol[id].group in groups]:
+        raise MotionprintError(
+            f"{run.path} was trained on {len(leaks):,} of the {counted(len(ids), f'{split} clip')} "
+            f"or on their groups, such as {leaks[0]}, so its score would flatter it. Train a run "
+            "with this protocol (train --manifest), or give --folds for runs on different folds."
+        )

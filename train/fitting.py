@@ -1,0 +1,179 @@
+"""Training a recipe on a store, in a folder that it can resume from."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import filelock
+
+from motionprint import __version__
+from motionprint.pipeline.config import Overrides, differences
+from motionprint.pipeline.errors import MotionprintError
+from motionprint.pipeline.store.reader import Store, open_store
+from motionprint.pipeline.terminal import counted
+from motionprint.train import runs
+from motionprint.train.design import Design
+from motionprint.train.matching import default_recipe, describe, design_for
+from motionprint.train.recipes import Recipe, Tables, load_recipe
+from motionprint.train.runs import Run, RunClips, RunRecord
+from motionprint.train.settings import MACHINE_SETTINGS
+from motionprint.train.splits import Splits, make_splits, read_protocol, rejoins
+
+if TYPE_CHECKING:
+    from motionprint.train.machine import Machine
+
+
+def fit(
+    store: Store | str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    recipe: str | Path | None = None,
+    overrides: Overrides = (),
+    manifest: str | Path | None = None,
+    device: str = "auto",
+) -> Run:
+    """Train on `store` in the folder `out`. Called again, it resumes.
+
+    `recipe` is a built-in name or a TOML file; by default, the best light one for the store.
+    `overrides` are like `{"train.epochs": 5}`. `manifest` gives other labels and splits.
+    """
+    store = store if isinstance(store, Store) else open_store(store)
+    folder = Path(out).expanduser().absolute()
+    chosen = load_recipe(default_recipe(store) if recipe is None else recipe, overrides)
+    protocol = read_protocol(store, manifest)
+    splits = make_splits(store, protocol, chosen.train.validation, chosen.train.seed)
+    design, notes = design_for(chosen, store, {id: splits.labels[id] for id in splits.train})
+    splits = _readable(splits, store, design)
+    record = RunRecord(
+        format=runs.FORMAT,
+        version=__version__,
+        recipe_name=chosen.name,
+        recipe=Tables(extract=chosen.extract, model=chosen.model, train=chosen.train),
+        design=design,
+        store=str(store.path),
+        pose_weights=store.weights,
+    )
+    trained = splits.train + (splits.validation if rejoins(splits, chosen.train) else [])
+    clips = RunClips(
+        trained={id: store.fingerprint(id) for id in trained},
+        validation={id: store.fingerprint(id) for id in splits.validation},
+        labels={id: splits.labels[id] for id in splits.train + splits.validation},
+        protocol=None if manifest is None else list(protocol.values()),
+    )
+    _check_folder(folder, record, clips)
+
+    from motionprint.train.machine import find_machine  # Mistakes above need not wait for torch.
+
+    machine = find_machine(device)
+    if (folder / runs.MODEL).exists():
+        machine.say(f"{folder} has finished training already.")
+        return runs.open_run(folder)
+    machine.say(*splits.notes, *notes, _plan(chosen, recipe is None, design, splits, machine))
+    _train(folder, record, clips, store, splits, machine)
+    return runs.open_run(folder)
+
+
+def _train(
+    folder: Path,
+    record: RunRecord,
+    clips: RunClips,
+    store: Store,
+    splits: Splits,
+    machine: "Machine",
+) -> None:
+    import torch
+
+    from motionprint.train.loop import Training
+    from motionprint.train.models.network import Network
+
+    gpus = [machine.device] if machine.device.type == "cuda" else []
+    with torch.random.fork_rng(gpus), torch.enable_grad():
+        # Before the folder is made, so that missing weights leave nothing behind.
+        machine.seed(record.recipe.train.seed)
+        resuming = (folder / runs.CHECKPOINT).exists()
+        network = Network(record.design, record.design.model.pretrained and not resuming)
+        machine.gather(None)
+        with _claimed(folder, record, clips) if machine.leads else nullcontext():
+            machine.gather(None)
+            try:
+                Training(folder, record, store, splits, network, machine).run()
+            except torch.OutOfMemoryError as error:
+                raise MotionprintError(
+                    f"{machine.device} ran out of memory. Run the command again with a higher "
+                    "--set train.accumulation, or with --set train.recompute=true."
+                ) from error
+        machine.gather(None)
+
+
+def _readable(splits: Splits, store: Store, design: Design) -> Splits:
+    train, validation = (
+        [id for id in ids if design.streams_in(store[id])]
+        for ids in (splits.train, splits.validation)
+    )
+    notes = list(splits.notes)
+    if lost := len(splits.train) + len(splits.validation) - len(train) - len(validation):
+        notes.append(f"Leaving out {counted(lost, 'clip')} with nothing that this model reads.")
+    return replace(splits, train=train, validation=validation, notes=notes)
+
+
+def _plan(recipe: Recipe, picked: bool, design: Design, splits: Splits, machine: "Machine") -> str:
+    validation = f"{counted(len(splits.validation), 'more clip')} for validation"
+    if rejoins(splits, recipe.train):
+        validation += ", then for training too"
+    return (
+        f"Recipe {recipe.name}{', the best light one for this store' if picked else ''}: "
+        f"{', '.join(design.heads)}.\n"
+        f"Training on {counted(len(splits.train), 'clip')} of {len(design.classes):,} classes"
+        f"{f' ({validation})' if splits.validation else ''}, on {machine.device}"
+        f"{f' and {machine.ranks - 1} more' if machine.ranks > 1 else ''}."
+    )
+
+
+def _check_folder(folder: Path, record: RunRecord, clips: RunClips) -> None:
+    """Refuse a folder that holds anything but this very run."""
+    advice = "Choose another --out, or remove that folder."
+    if not (folder / runs.RECORD).is_file():
+        ours = {runs.LOCK, runs.CLIPS, runs.CLIPS + runs.PARTIAL, runs.RECORD + runs.PARTIAL}
+        if folder.is_file() or (folder.exists() and {p.name for p in folder.iterdir()} - ours):
+            raise MotionprintError(f"{folder} exists and is not a run. Choose another --out.")
+        return
+    earlier = runs.decode_record((folder / runs.RECORD).read_bytes(), folder / runs.RECORD)
+    changed = differences(record.recipe, earlier.recipe)
+    if changed := {name: pair for name, pair in changed.items() if name not in MACHINE_SETTINGS}:
+        detail = describe(dict(list(changed.items())[:4])) + (" and more" * (len(changed) > 4))
+        raise MotionprintError(
+            f"{folder} holds a run of another recipe ({earlier.recipe_name}), in which {detail}. "
+            + advice
+        )
+    before = runs.read_json(folder / runs.CLIPS, RunClips)
+    roles = [(run.trained, run.validation, run.labels) for run in (before, clips)]
+    if roles[0] != roles[1]:
+        raise MotionprintError(
+            f"{folder} holds a run on other clips, labels or splits: it has {len(before.labels):,} "
+            f"clips, and now there are {len(clips.labels):,}. {advice}"
+        )
+    if earlier.design != record.design or earlier.pose_weights != record.pose_weights:
+        raise MotionprintError(f"{folder} holds a run on a store with other features. {advice}")
+
+
+@contextmanager
+def _claimed(folder: Path, record: RunRecord, clips: RunClips) -> Iterator[None]:
+    """Make the run's folder, and keep other trainers out of it."""
+    lock = filelock.FileLock(folder / runs.LOCK, blocking=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise MotionprintError(f"Another process is training in {folder}.") from None
+    except OSError as error:
+        raise MotionprintError(f"Cannot write {folder}: {error.strerror}.") from None
+    try:
+        _check_folder(folder, record, clips)  # Another trainer may have come and gone meanwhile.
+        runs.write_json(folder / runs.CLIPS, clips)
+        runs.write_json(folder / runs.RECORD, record)
+        yield
+    finally:
+        lock.release()

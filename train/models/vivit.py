@@ -1,0 +1,220 @@
+"""ViViT's factorised encoder, from "ViViT: A Video Vision Transformer" (Arnab et al., 2021).
+
+A spatial encoder turns each time step's tubelets into one token; a temporal encoder reads those.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from motionprint.pipeline.config import require
+from motionprint.train.models.backbones import check_backbone, create_backbone
+from motionprint.train.models.blocks import HEAD_WIDTH, Block, run_blocks
+from motionprint.train.settings import ViViTModel
+
+TOKENS_PER_BUCKET = 1500  # Fewer than this do not repay another pass through the blocks.
+MOST_BUCKETS = 6
+
+
+class SpatialEncoder(nn.Module):
+    """An image ViT over tubelets. A `sparse` one leaves out the tubelets that are all zero."""
+
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(
+        self, settings: ViViTModel, size: int, channels: int, pretrained: bool, sparse: bool
+    ) -> None:
+        super().__init__()
+        image = _image_vit(settings, size, pretrained)
+        self.width = image.embed_dim
+        self.heads = image.blocks[0].attn.num_heads
+        self.patch = image.patch_embed.patch_size[0]
+        rule = f"a multiple of {self.patch} for {settings.backbone}"
+        require(size % self.patch == 0, "The picture's size", size, rule)
+        self.tubelet, self.frozen, self.sparse = settings.tubelet, settings.frozen, sparse
+        self.recompute = False
+
+        # The same as a 3D convolution whose stride is its kernel, but it can skip tubelets.
+        kernel = tubelet_kernel(image.patch_embed.proj.weight, settings, channels)
+        self.embed = nn.Linear(kernel[0].numel(), self.width)
+        self.embed.load_state_dict(
+            {
+                "weight": kernel.permute(0, 2, 3, 4, 1).flatten(1),
+                "bias": image.patch_embed.proj.bias,
+            }
+        )
+        self.token, self.places, self.norm = image.cls_token, image.pos_embed, image.norm
+        self.blocks = nn.ModuleList(
+            Block(self.width, self.heads, drop_path=settings.drop_path)
+            for _ in range(settings.depth)
+        )
+        for ours, theirs in zip(self.blocks, image.blocks, strict=False):
+            ours.load_state_dict(theirs.state_dict())
+        mean, spread = (255 * torch.tensor(image.pretrained_cfg[key]) for key in ("mean", "std"))
+        if channels != 3:
+            mean, spread = mean.mean().repeat(channels), spread.mean().repeat(channels)
+        if sparse:  # Strokes on black. Centred on grey, every tubelet would look nearly the same.
+            mean, spread = torch.zeros(channels), torch.full((channels,), 64.0)
+        self.register_buffer("mean", mean)
+        self.register_buffer("spread", spread)
+
+    def layers(self) -> list[list[nn.Module | nn.Parameter]]:
+        """The weights, from the input up."""
+        return [[self.embed, self.token, self.places], *([b] for b in self.blocks), [self.norm]]
+
+    def fixed(self) -> list[nn.Module | nn.Parameter]:
+        count = self.frozen + 1 if self.frozen else 0
+        return [part for layer in self.layers()[:count] for part in layer]
+
+    def through_fixed(self, video: Tensor) -> Tensor:
+        """uint8 [N, frames, H, W, C] through the part that does not train."""
+        if not self.frozen:
+            return video
+        tubelets = self._tubelets(video)
+        tokens = self._embed(tubelets, self.places[:, 1:])
+        tokens = run_blocks(list(self.blocks)[: self.frozen], tokens)
+        if self.frozen == len(self.blocks):
+            tokens = tokens[:, :1]
+        return tokens.unflatten(0, (video.shape[0], -1))
+
+    def forward(self, passed: Tensor) -> Tensor:
+        """What `through_fixed` gave, to a token for each time step: [N, steps, width]."""
+        if self.frozen:
+            tokens = self._encode(passed.flatten(0, 1))
+        elif self.sparse and not torch.compiler.is_exporting():
+            tokens = self._encode_occupied(self._tubelets(passed))
+        else:
+            tubelets = self._tubelets(passed)
+            occupied = tubelets.int().amax(-1) > 0 if self.sparse else None
+            tokens = self._encode(self._embed(tubelets, self.places[:, 1:]), occupied)
+        return tokens.unflatten(0, (passed.shape[0], -1))
+
+    def _tubelets(self, video: Tensor) -> Tensor:
+        """[N * steps, places, tubelet * patch * patch * C]. Frames left over are dropped."""
+        _, frames, size, _, channels = video.shape
+        side, patch = size // self.patch, self.patch
+        whole = video[:, : frames - frames % self.tubelet]
+        grid = whole.reshape(-1, self.tubelet, side, patch, side, patch * channels)
+        return grid.permute(0, 2, 4, 1, 3, 5).flatten(3).flatten(1, 2)
+
+    def _embed(self, tubelets: Tensor, places: Tensor) -> Tensor:
+        repeats = tubelets.shape[-1] // len(self.mean)
+        scale = (1 / self.spread).repeat(repeats)
+        pixels = torch.addcmul(-self.mean.repeat(repeats) * scale, tubelets.float(), scale)
+        token = (self.token + self.places[:, :1]).expand(tubelets.shape[0], -1, -1)
+        return torch.cat([token, self.embed(pixels) + places], 1)
+
+    def _encode(self, tokens: Tensor, occupied: Tensor | None = None) -> Tensor:
+        visible = None if occupied is None else functional.pad(occupied, (1, 0), value=True)
+        blocks: list[Any] = list(self.blocks)[self.frozen :]
+        if blocks:
+            tokens = run_blocks(blocks[:-1], tokens, visible, self.recompute)
+            tokens = blocks[-1].first_token(tokens, visible)
+        return self.norm(tokens[:, 0])
+
+    @torch.compiler.disable
+    def _encode_occupied(self, tubelets: Tensor) -> Tensor:
+        """What masking the empty tubelets gives, without computing them.
+
+        Time steps are sorted by how many they keep, and go in buckets, so little is padding.
+        """
+        occupied = tubelets.amax(-1) > 0
+        counts, by_count = occupied.sum(1).sort(stable=True)
+        lengths = counts.tolist()
+        occupied_first = occupied.to(torch.uint8).argsort(dim=1, descending=True, stable=True)
+        buckets = min(1 + sum(lengths) // TOKENS_PER_BUCKET, MOST_BUCKETS)
+        encoded, done = [], 0
+        for steps in by_count.chunk(buckets):
+            done += len(steps)
+            kept = occupied_first[steps, : max(lengths[done - 1], 1)]
+            # Unlike indexing, an embedding sums its gradient in a fixed order.
+            places = functional.embedding(kept, self.places[0, 1:])
+            tokens = self._embed(tubelets[steps[:, None], kept], places)
+            encoded.append(self._encode(tokens, occupied[steps[:, None], kept]))
+        return torch.cat(encoded)[by_count.argsort()]
+
+
+class TemporalEncoder(nn.Module):
+    def __init__(self, settings: ViViTModel, steps: int, width: int, heads: int) -> None:
+        super().__init__()
+        self.pool = settings.pool
+        self.token = nn.Parameter(torch.zeros(1, 1, width))
+        # Scenic's deviation suits long training. Few clips need order to show from the start.
+        spread = 0.02 if settings.pool == "token" else 0.5
+        self.times = nn.Parameter(spread * torch.randn(1, steps + 1, width))
+        self.blocks = nn.ModuleList(
+            Block(width, heads, drop_path=settings.drop_path)
+            for _ in range(settings.temporal_depth)
+        )
+        self.norm = nn.LayerNorm(width, eps=1e-6)
+
+    def forward(self, steps: Tensor) -> Tensor:
+        """[N, steps, width] to [N, width]."""
+        tokens = torch.cat([self.token.expand(steps.shape[0], -1, -1), steps], 1) + self.times
+        tokens = self.norm(run_blocks(self.blocks, tokens))
+        return tokens[:, 0] if self.pool == "token" else tokens.mean(1)
+
+
+class ViViT(nn.Module):
+    def __init__(
+        self,
+        settings: ViViTModel,
+        shape: tuple[int, ...],
+        classes: int,
+        pretrained: bool,
+        sparse: bool = False,
+    ) -> None:
+        """`shape` is one clip's frames, height, width and channels."""
+        super().__init__()
+        frames, size, _, channels = shape
+        rule = f"at most the clip's {frames} frames"
+        require(settings.tubelet <= frames, "The tubelet's length", settings.tubelet, rule)
+        self.steps = frames // settings.tubelet
+        self.spatial = SpatialEncoder(settings, size, channels, pretrained, sparse)
+        self.width = self.spatial.width
+        self.temporal = TemporalEncoder(settings, self.steps, self.width, self.spatial.heads)
+        self.head = nn.Linear(self.width, classes)
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+
+    def classify(self, steps: Tensor) -> Tensor:
+        return self.head(self.temporal(steps))
+
+    def forward(self, video: Tensor) -> Tensor:
+        """uint8 [N, frames, H, W, C] to logits."""
+        return self.classify(self.spatial(self.spatial.through_fixed(video)))
+
+
+def tubelet_kernel(image_kernel: Tensor, settings: ViViTModel, channels: int) -> Tensor:
+    """An image ViT's [width, 3, P, P] as [width, channels, tubelet, P, P]."""
+    kernel = image_kernel.detach()
+    if channels != 3:
+        kernel = kernel.mean(1, keepdim=True).expand(-1, channels, -1, -1) * 3 / channels
+    shares = torch.full((settings.tubelet,), 1 / settings.tubelet)
+    if settings.start == "central":
+        shares = torch.eye(settings.tubelet)[settings.tubelet // 2]
+    return kernel[:, :, None] * shares[:, None, None]
+
+
+def _image_vit(settings: ViViTModel, size: int, pretrained: bool) -> Any:
+    check_backbone(settings.backbone, "vit_")
+    sizes = {"img_size": size} | ({} if pretrained else {"depth": settings.depth})
+    if settings.width:
+        require(not pretrained, "model.pretrained", True, "false for a ViViT of another width")
+        sizes |= {"embed_dim": settings.width, "num_heads": settings.width // HEAD_WIDTH}
+    image = create_backbone(settings.backbone, pretrained, **sizes)
+    names = {name.partition(".")[0] for name in image.state_dict()}
+    plain = names == {"cls_token", "pos_embed", "patch_embed", "blocks", "norm"}
+    plain = plain and _shapes(image.blocks[0]) == _shapes(Block(image.embed_dim, 1))
+    plain = plain and image.num_prefix_tokens == 1 and not image.no_embed_class
+    require(plain, "The backbone", settings.backbone, "a plain ViT with a class token")
+    rule = f"at most the {len(image.blocks)} blocks of {settings.backbone}"
+    require(settings.depth <= len(image.blocks), "The spatial depth", settings.depth, rule)
+    return image
+
+
+def _shapes(module: nn.Module) -> dict[str, torch.Size]:
+    return {name: weight.shape for name, weight in module.state_dict().items()}
