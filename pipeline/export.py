@@ -12,9 +12,10 @@ import numpy as np
 from motionprint.pipeline.config import to_table
 from motionprint.pipeline.datasets.definitions import CLASS_INDEX
 from motionprint.pipeline.errors import DamageError, MotionprintError, UsageError
+from motionprint.pipeline.skeletons import Skeleton
 from motionprint.pipeline.sources.files import PICKLE_SUFFIXES
 from motionprint.pipeline.sources.joints import USUAL
-from motionprint.pipeline.sources.pyskl import SEPARATOR, SPLITS_COLUMN
+from motionprint.pipeline.sources.pyskl import PEOPLE_COLUMN, SEPARATOR, SHAPE_COLUMN, SPLITS_COLUMN
 from motionprint.pipeline.store.reader import Store, StoredClip
 from motionprint.pipeline.terminal import counted, progress, say
 
@@ -74,13 +75,19 @@ def _write_hdf5(store: Store, path: Path) -> None:
         file.attrs["settings"] = msgspec.json.encode(to_table(store.settings)).decode()
         file.create_dataset("ids", data=store.ids, dtype=h5py.string_dtype())
         file.create_dataset("classes", data=store.classes, dtype=h5py.string_dtype())
-        clips, skeletons = file.create_group("clips"), {}
+        clips = file.create_group("clips")
+        skeletons: dict[str, Skeleton] = {}
         for tensors in _clips(store):
             clip = store.clips[tensors.id]
             group = clips.create_group(_group_name(clip.id))
-            about = {"id": clip.id, "label": clip.label, "split": clip.split, "group": clip.group}
+            about: dict[str, Any] = {
+                "id": clip.id,
+                "label": clip.label,
+                "split": clip.split,
+                "group": clip.group,
+            }
             about |= msgspec.structs.asdict(tensors.facts)
-            about[CLASS_INDEX] = numbers.get(clip.label or "")  # type: ignore[assignment]
+            about[CLASS_INDEX] = numbers.get(clip.label or "")
             group.attrs.update({key: value for key, value in about.items() if value is not None})
             skeletons.update(tensors.skeletons)
             for name in tensors:
@@ -140,7 +147,7 @@ def _write_pickle(store: Store, path: Path) -> None:
                 None, clip.extra.get(SPLITS_COLUMN, clip.split or "").split(SEPARATOR)
             ):
                 splits.setdefault(split, []).append(clip.id)
-            annotation = {"frame_dir": clip.id, **_pose_fields(tensors)}
+            annotation = {"frame_dir": clip.id, **_pose_fields(tensors, clip.extra)}
             if clip.label is not None:
                 annotation["label"] = numbers[clip.label]
                 if clip.label != str(numbers[clip.label]):
@@ -155,8 +162,9 @@ def _write_pickle(store: Store, path: Path) -> None:
         say(f"Left out {counted(len(without), 'clip')} without keypoints, such as {without[0]}.")
 
 
-def _pose_fields(tensors: StoredClip) -> dict[str, Any]:
+def _pose_fields(tensors: StoredClip, extra: dict[str, str]) -> dict[str, Any]:
     facts = tensors.facts
+    people = int(extra.get(PEOPLE_COLUMN, 0))
     fields: dict[str, Any] = {}
     solid = tensors.get("keypoints_3d")
     if solid is not None and (facts.pose_source == "projected" or "keypoints" not in tensors):
@@ -165,14 +173,16 @@ def _pose_fields(tensors: StoredClip) -> dict[str, Any]:
         points, name = tensors["keypoints"], facts.skeleton
         shape = (facts.pose_height, facts.pose_width)
         fields |= {"img_shape": shape, "original_shape": shape}
+        if SHAPE_COLUMN in extra:
+            fields["original_shape"] = tuple(map(int, extra[SHAPE_COLUMN].split(SEPARATOR)))
         if len(points) < facts.pose_frame_count:
             fields["source_frames"] = tensors["keypoint_frames"]
         if solid is not None and solid.shape[:3] == points.shape[:3] and facts.skeleton_3d == name:
-            fields |= _arrays("keypoint_3d", solid, facts.people)
+            fields |= _arrays("keypoint_3d", solid, people)
     skeleton = tensors.skeletons[name or ""]
     if USUAL[points.shape[-1] - 1].get(skeleton.joints) != skeleton:
         fields["skeleton"] = to_table(skeleton)
-    return {"total_frames": len(points), **fields, **_arrays("keypoint", points, facts.people)}
+    return {"total_frames": len(points), **fields, **_arrays("keypoint", points, people)}
 
 
 def _arrays(key: str, points: np.ndarray, people: int) -> dict[str, np.ndarray]:

@@ -51,7 +51,8 @@ def sizes(dataset, root, protocol=None, modalities=None):
 
 def ntu_names(sessions):
     for (setup, performer), camera, take, action in product(sessions, (1, 2, 3), (1, 2), range(60)):
-        yield f"S{setup:03d}C{camera:03d}P{performer:03d}R{take:03d}A{action + (61 if setup > 17 else 1):03d}"
+        number = action + (61 if setup > 17 else 1)
+        yield f"S{setup:03d}C{camera:03d}P{performer:03d}R{take:03d}A{number:03d}"
 
 
 def ntu60_sessions():
@@ -190,7 +191,8 @@ def test_pku_mmd_real_lists(real_data, tmp_path):
 
 def test_kinetics_with_missing_videos(tmp_path):
     (tmp_path / "val.csv").write_text(
-        'label,youtube_id,time_start,time_end,split\n"a, b",-_aaaaaaaaa,7.0,17.0,val\nc,bbbbbbbbbbb,0,10,val\n'
+        "label,youtube_id,time_start,time_end,split\n"
+        '"a, b",-_aaaaaaaaa,7.0,17.0,val\nc,bbbbbbbbbbb,0,10,val\n'
     )
     make(tmp_path, ["videos_val/air_drumming/-_aaaaaaaaa_000007_000017.mp4"])
     [clip], report = build("kinetics-400", tmp_path)

@@ -40,6 +40,9 @@ WRITERS = {
     "a.h5": as_hdf5,
     "new.mat": as_matlab_73,
     "old.mat": lambda path: scipy.io.savemat(path, {"d_depth": DEPTH.transpose(1, 2, 0)}),
+    "packed.mat": lambda path: scipy.io.savemat(
+        path, {"name": "odd", "d": DEPTH.transpose(1, 2, 0), "rate": 30}, do_compression=True
+    ),
     "a.npy": lambda path: np.save(path, DEPTH),
     "channel.npy": lambda path: np.save(path, DEPTH[..., None].astype(np.int32)),
     "metres.npz": lambda path: np.savez(path, DEPTH / 1000),

@@ -127,7 +127,7 @@ def test_jhmdb_pixels_count_from_one(tmp_path):
     [(25, "pose_keypoints_2d", 7, 9), (18, "pose_keypoints", 7, 8)],
 )
 def test_openpose_people_are_tracked_and_become_coco(tmp_path, joints, key, left_wrist, right_hip):
-    large, small = FIGURE[:joints] * [2, 2, 1], FIGURE[:joints] + [500, 0, 0]
+    large, small = FIGURE[:joints] * [2, 2, 1], FIGURE[:joints] + np.array([500, 0, 0])
     for frame, people in {0: [small, large], 1: [], 2: [large, small], 4: [small]}.items():
         content = {"people": [{key: person.ravel().tolist()} for person in people]}
         (tmp_path / f"take2_{frame:012d}_keypoints.json").write_text(json.dumps(content))

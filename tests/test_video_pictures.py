@@ -1,6 +1,7 @@
 """Colours, orientation and aspect are those that a player shows."""
 
 from fractions import Fraction
+from operator import methodcaller
 
 import av
 import cv2
@@ -8,6 +9,8 @@ import numpy as np
 import pytest
 from footage import all_rgb, moving_frames, video_at, write_video
 from PIL import Image, ImageOps
+
+import motionprint
 
 COLOURS = np.array([[200, 40, 40], [40, 180, 60], [50, 60, 210], [128, 128, 128], [235, 200, 30]])
 LOSSLESS = {"qp": "0"}
@@ -162,3 +165,21 @@ def test_a_size_change_in_mid_stream_is_scaled_to_the_first_size(tmp_path):
         tuple(a.shape for a in picture.planes().arrays) for picture in video.pictures(range(10))
     }
     assert shapes == {((48, 64), (24, 32), (24, 32))}
+
+
+def test_a_rotated_phone_clip_gives_upright_poses(real_data, yolo_weights, tmp_path):
+    video = video_at(real_data / "videos" / "people_one_tai_chi.mp4")
+    frames = [picture.rgb() for picture in video.pictures([0, 40])]
+    for degrees in (0, -90, 180):
+        stored = [np.ascontiguousarray(np.rot90(frame, -degrees // 90)) for frame in frames]
+        rotate = methodcaller("set_display_rotation", degrees)
+        write_video(tmp_path / "in" / f"{degrees}.mov", stored, options=LOSSLESS, prepare=rotate)
+    settings = {"extract.features": ["keypoints"], "extract.pose.model": yolo_weights}
+    motionprint.extract(tmp_path / "in", tmp_path / "store", overrides=settings)
+    poses = {
+        id: clip["keypoints"][:, 0]
+        for id, clip in motionprint.open_store(tmp_path / "store").items()
+    }
+    assert (poses["0"][:, 0, 1] + 50 < poses["0"][:, 15, 1]).all()  # The nose is above the ankle.
+    for turned in ("-90", "180"):
+        np.testing.assert_allclose(poses[turned], poses["0"], atol=3)

@@ -1,6 +1,9 @@
 """The named arrays of a NumPy, MATLAB or HDF5 file. Large ones stay on disk where they can."""
 
+import io
+import struct
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +12,7 @@ from motionprint.pipeline.errors import ClipError
 from motionprint.pipeline.sources.files import suffix
 
 ARRAY_SUFFIXES = frozenset({".npy", ".npz", ".mat", ".h5", ".hdf5", ".hdf"})
+MAT_HEADER, MAT_COMPRESSED = 128, 15  # Its length, and an element's type.
 
 
 def load_arrays(path: str) -> dict[str, Any]:
@@ -24,7 +28,7 @@ def load_arrays(path: str) -> dict[str, Any]:
         from scipy.io import matlab
 
         if matlab.matfile_version(path)[0] < 2:
-            found = matlab.loadmat(path)
+            found = matlab.loadmat(_inflated(path))
             return {name: a.T for name, a in found.items() if isinstance(a, np.ndarray)}
     import h5py
 
@@ -37,6 +41,22 @@ def load_arrays(path: str) -> dict[str, Any]:
 
     h5py.File(path, "r", locking=False).visititems(collect)
     return datasets
+
+
+def _inflated(path: str) -> io.BytesIO:
+    """A MATLAB 5 file with its variables unpacked. SciPy's zlib would take four times as long."""
+    from isal import isal_zlib
+
+    data = Path(path).read_bytes()
+    if data[MAT_HEADER - 2 : MAT_HEADER] != b"IM":  # Older, or big-endian.
+        return io.BytesIO(data)
+    parts, position = [data[:MAT_HEADER]], MAT_HEADER
+    while position < len(data):
+        kind, length = struct.unpack_from("<II", data, position)
+        element = data[position : position + 8 + length]
+        parts.append(isal_zlib.decompress(element[8:]) if kind == MAT_COMPRESSED else element)
+        position += 8 + length
+    return io.BytesIO(b"".join(parts))
 
 
 def choose_array(

@@ -32,7 +32,7 @@ class VideoFile:
         self.path = path
         self._packets = Packets(path)
         index = self._packets.index
-        self._reordered = index["pts"].min() != MISSING and (np.diff(index["pts"]) < 0).any()
+        self._reordered = bool(index["pts"].min() != MISSING and (np.diff(index["pts"]) < 0).any())
         self._start_decoder()
         self._intra = self._codec.codec.intra_only
         self._kept: list[av.VideoFrame] = []
@@ -111,7 +111,7 @@ class VideoFile:
             if self._next > number or self._drained:
                 raise ClipError(f"{self.path} is damaged: frame {number} does not decode.")
             # Frames after the last wanted one are left whole for the next cut.
-            coming = self._numbers[min(self._packets.next, len(self._numbers) - 1)]
+            coming = int(self._numbers[min(self._packets.next, len(self._numbers) - 1)])
             self._send(unwanted=self._skips and coming < last and coming not in wanted)
 
     def _check(self, frame: av.VideoFrame, number: int) -> None:
@@ -136,7 +136,7 @@ class VideoFile:
             delays = np.argsort(self._packets.index["pts"]) - np.arange(len(self._packets.index))
             self._codec.reorder_depth = min(max(self._codec.reorder_depth, int(delays.max())), 16)
         self._decoded: deque[av.VideoFrame] = deque()
-        self._drained = False
+        self._drained: bool = False
 
     def _decode_first(self) -> None:
         first_key = int(np.argmax(self._packets.index["key"]))

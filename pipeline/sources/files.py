@@ -114,10 +114,11 @@ class LastFile(Generic[T]):
         self._thread = threading.local()  # A decoder has a position, so threads cannot share one.
 
     def __call__(self, path: str, *arguments: object) -> T:
-        if os.path.isdir(path):  # Its files can change without its own times doing so.
-            return self._load(path, *arguments)
-        status = check_file(path)
-        version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        if os.path.isdir(path):
+            statuses = [entry.stat(follow_symlinks=False) for entry in os.scandir(path)]
+        else:
+            statuses = [check_file(path)]
+        version = [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses]
         key = (path, arguments, version, os.getpid())  # A fork would share the file's offset.
         kept = vars(self._thread)
         if kept.get("key") != key:

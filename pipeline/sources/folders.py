@@ -42,7 +42,7 @@ def walk(root: str) -> Iterator[tuple[str, list[str], list[str]]]:
                         (folders if is_folder else files).append(entry.name)
         except OSError as error:
             raise MotionprintError(f"{folder} cannot be listed: {error.strerror}.") from None
-        if "zarr.json" in files or (above and any(name.endswith(".safetensors") for name in files)):
+        if "zarr.json" in files or ("run.json" in files and "clips.json" in files):
             return
         yield folder, folders, files
         for name in sorted(folders, key=natural):

@@ -21,7 +21,7 @@ BT2020_TO_BT709 = np.array(
 
 def tone_map(rgb: np.ndarray, curve: int, primaries: int) -> np.ndarray:
     """uint8 [H, W, 3] of HDR signal values to BT.709."""
-    light = cv2.LUT(rgb, _to_light(curve))
+    light: np.ndarray = cv2.LUT(rgb, _to_light(curve))
     if primaries != ColorPrimaries.BT709:
         light = cv2.transform(light, BT2020_TO_BT709)
     shown = _to_signal().take(light, mode="wrap")  # Never out of range, and this mode is fastest.

@@ -20,7 +20,7 @@ GHOST_MOTION = 0.1  # ... unless it moves more than this share of what the livel
 def read_ntu(path: str) -> SensorPoses:
     count, frames, owners, lines = _ntu_bodies(path)
     # Columns 0 to 2 are in camera space and 5 and 6 in the RGB picture; 11 ends a whole line.
-    values = (
+    values: np.ndarray = (
         np.loadtxt(lines, np.float32, usecols=(0, 1, 2, 5, 6, 11), ndmin=2, comments=None)
         if lines
         else np.zeros((0, 6))

@@ -75,7 +75,8 @@ def parse_list(source: Path, text: str, check_files: bool = True) -> list[Clip]:
 
 def _fields(line: str) -> tuple[str, list[str]]:
     """Split from the right, so that a path may hold spaces."""
-    path, numbers = line.strip(), []
+    path = line.strip()
+    numbers: list[str] = []
     while len(parts := path.rsplit(None, 1)) == 2 and _NUMBER.fullmatch(parts[1]):
         path = parts[0]
         numbers.insert(0, parts[1])

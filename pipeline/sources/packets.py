@@ -35,6 +35,7 @@ class Packets:
 
     def __init__(self, path: str) -> None:
         self.path = path
+        self._position = 0  # The number of the packet that the file would give next.
         self.reopen()
         self.container_name = self._container.format.name.split(",")[0]
         self.self_contained = True  # No later packet changes the decoder's set-up.
@@ -103,7 +104,11 @@ class Packets:
         size, incomplete = 0, False
         for packet in self._source:
             key = packet.is_keyframe
-            if key and rows and any(map(packet.has_sidedata, ("new_extradata", "palette"))):
+            if (
+                key
+                and rows
+                and (packet.has_sidedata("new_extradata") or packet.has_sidedata("palette"))
+            ):
                 self.self_contained = False
             rows.append((*_identity(packet), key, not packet.is_discard))
             incomplete |= packet.is_corrupt

@@ -24,7 +24,7 @@ class _Dtype:
 
 
 class _Array(np.ndarray):
-    def __setstate__(self, state: tuple) -> None:  # type: ignore[override]
+    def __setstate__(self, state: tuple) -> None:
         version, shape, dtype, is_fortran, data = state
         super().__setstate__((version, shape, dtype.dtype, is_fortran, _bytes(data)))
 

@@ -108,7 +108,7 @@ def orientation(frame: av.VideoFrame) -> tuple[int, bool]:
     data = frame.side_data.get("DISPLAYMATRIX")
     if data is None:
         return 0, False
-    a, b, _, c, d, *_ = np.frombuffer(data, np.int32).tolist()
+    a, b, _, c, d, *_ = np.frombuffer(bytes(data), np.int32).tolist()
     mirrored = a * d - b * c < 0
     across, down = (-a, -b) if mirrored else (a, b)  # Where the stored x axis points.
     return round(np.arctan2(-down, across) / (np.pi / 2)) % 4, mirrored

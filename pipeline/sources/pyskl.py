@@ -25,7 +25,10 @@ from motionprint.pipeline.sources.rows import check_count
 from motionprint.pipeline.sources.text import SPLITS, split_name
 from motionprint.pipeline.terminal import say
 
-SPLITS_COLUMN = "pickle_splits"  # Every list of the pickle that names the clip, for `export`.
+# Columns that keep what `export` must give back, and a store would not otherwise know.
+SPLITS_COLUMN = "pickle_splits"  # Every list that names the clip.
+PEOPLE_COLUMN = "pickle_people"  # Only if the last slot is empty.
+SHAPE_COLUMN = "pickle_original_shape"  # Only if it is not img_shape.
 SEPARATOR = "|"
 NTU_PROTOCOLS = ("xsub", "xview", "xset")
 _SPLIT = re.compile(r"(?:(.+)_)?(train|val|test)_?(\d*)")
@@ -63,7 +66,8 @@ def list_pickle(path: str, protocol: str | None = None) -> list[Clip]:
         sides = {chosen[split] for split in listed if split in chosen}
         # A clip on two sides is held out, so that no score counts a clip that was trained on.
         split = next((side for side in ("test", "val", *sorted(sides)) if side in sides), None)
-        extra = {SPLITS_COLUMN: SEPARATOR.join(listed)} if listed else {}
+        with reading(f"{path} ({name})", "a skeleton"):
+            extra = _extra(annotation, listed)
         clips.append(
             Clip(
                 id=name,
@@ -157,6 +161,21 @@ def _load(path: str) -> _Archive:
     if repeated := [name for name, uses in Counter(names).items() if uses > 1]:
         raise ClipError(f"{path} has duplicate ids, such as {', '.join(repeated[:5])}.")
     return _Archive(dict(zip(names, entries, strict=True)), splits)
+
+
+def _extra(annotation: dict[str, Any], splits: list[str]) -> dict[str, str]:
+    extra = {SPLITS_COLUMN: SEPARATOR.join(splits)} if splits else {}
+    keypoints = np.asarray(annotation.get("keypoint", ()))
+    if (
+        keypoints.ndim == 4
+        and len(keypoints)
+        and not (keypoints[-1, :1].any() or keypoints[-1].any())
+    ):
+        extra[PEOPLE_COLUMN] = str(len(keypoints))
+    shape = tuple(annotation.get("img_shape", ()))
+    if (original := tuple(annotation.get("original_shape", shape))) != shape:
+        extra[SHAPE_COLUMN] = SEPARATOR.join(str(int(side)) for side in original)
+    return extra
 
 
 def _label(path: str, annotation: dict[str, Any]) -> str | None:
