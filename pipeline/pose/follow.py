@@ -17,7 +17,8 @@ AGREEMENT = 0.97  # The OKS with the whole frame that a kind of crop must reach.
 PERIOD = 16  # Pose frames between trials of each kind of crop.
 LOOKOUT = 16  # Video frames between looks at the whole frame, while things move outside the crop.
 BLOCK = 8  # Pixels averaged to judge change.
-CHANGED = 12  # Grey levels by which a block must differ.
+CHANGE = 0.24  # A block has changed if it differs by this share of the picture's deviation ...
+CONTRAST = 50  # ... or of this one, if that is less.
 # COCO's tolerance for each joint, as a share of the person's size.
 TOLERANCES = np.array([26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89]) / 500
 
@@ -51,11 +52,7 @@ class _Follower:
 
     def add(self, number: int, picture: np.ndarray, is_last: bool) -> None:
         blocks = _blocks(picture)
-        if (
-            self.found
-            and not self._unchecked
-            and cv2.norm(blocks, self._seen, cv2.NORM_INF) < CHANGED
-        ):
+        if self.found and not self._unchecked and self._is_still(blocks):
             self.found.append(self.found[-1])
             return
         self._seen = blocks
@@ -71,6 +68,11 @@ class _Follower:
             people = self._look(picture)
             self._looked_at, self._looked = number, blocks
         self.found.append(people)
+
+    def _is_still(self, blocks: np.ndarray) -> bool:
+        boxes = self.found[-1].boxes  # A small person's limbs fill little of a block.
+        smallest = (boxes[:, 2:] - boxes[:, :2]).max(axis=1).min(initial=AIM)
+        return cv2.norm(blocks, self._seen, cv2.NORM_INF) < _noticeable(blocks) * smallest / AIM
 
     def _track(self, picture: np.ndarray, window: Window | None) -> People | None:
         """People from a crop, widened once if it cuts somebody. None if it cannot be trusted."""
@@ -144,11 +146,16 @@ def _blocks(picture: np.ndarray) -> np.ndarray:
     return picture
 
 
+def _noticeable(blocks: np.ndarray) -> float:
+    """The grey levels by which a block must change. A dim picture has fewer to spare."""
+    return max(CHANGE * min(cv2.meanStdDev(blocks)[1].mean(), CONTRAST), 1)
+
+
 def _changed_outside(window: Window, blocks: np.ndarray, earlier: np.ndarray) -> bool:
     change = cv2.absdiff(blocks, earlier)
     (left, top), (right, bottom) = window.start // BLOCK, -(-window.stop // BLOCK)
     change[top:bottom, left:right] = 0
-    return bool(change.max() >= 2 * CHANGED)
+    return bool(change.max() >= 2 * _noticeable(blocks))
 
 
 def _cuts(window: Window, people: People, picture: np.ndarray) -> bool:

@@ -25,10 +25,10 @@ class _Track:
         """From where this person is expected to each of `poses`, in the person's own sizes."""
         expected = self.poses[-1].copy()
         if len(self.rows) > 1 and self.rows[-2] == row - 2:
-            # Half of the last step keeps two people apart when they cross.
+            # Repeating the last step keeps two people apart when they cross.
             seen = np.minimum(expected[:, 2], self.poses[-2][:, 2]) > 0
             if seen.any():
-                expected[:, :2] += np.median((expected - self.poses[-2])[seen, :2], axis=0) / 2
+                expected[:, :2] += np.median((expected - self.poses[-2])[seen, :2], axis=0)
         return _distances(expected, poses)
 
 
