@@ -53,7 +53,9 @@ def folder(tmp_path_factory):
     newline=st.sampled_from(["\n", "\r\n", "\r"]),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
     case=st.sampled_from([str.lower, str.upper, str.title]),
-    title=st.sampled_from([[], [["Depth and RGB, June"], []], [["sep=;"]], [["depth"], [""] * 5]]),
+    title=st.sampled_from(
+        [[], [["Depth and RGB, June"], []], [["sep=;"]], [["RGB", "Depth"]], [["depth"], [""] * 5]]
+    ),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     padding=st.sampled_from(["", " "]),
     slash=st.sampled_from("/\\"),
@@ -236,6 +238,9 @@ def test_split_folders_with_frames(tmp_path, wrapper):
     names = [
         "Training/wave/a/img_1.jpg",
         "Training/wave/a/img_2.jpg",
+        "Training/wave/a/notes/1.txt",
+        "Training/wave/thumbnail1.jpg",
+        "Training/wave/thumbnail2.jpg",
         "test/b.mp4",
         "valid/kick/c.mp4",
     ]

@@ -173,7 +173,7 @@ def test_a_rotated_phone_clip_gives_upright_poses(real_data, yolo_weights, tmp_p
     for degrees in (0, -90, 180):
         stored = [np.ascontiguousarray(np.rot90(frame, -degrees // 90)) for frame in frames]
         rotate = methodcaller("set_display_rotation", degrees)
-        write_video(tmp_path / "in" / f"{degrees}.mov", stored, options=LOSSLESS, prepare=rotate)
+        write_video(tmp_path / "in" / f"{degrees}.mov", stored, "png", "rgb24", prepare=rotate)
     settings = {"extract.features": ["keypoints"], "extract.pose.model": yolo_weights}
     motionprint.extract(tmp_path / "in", tmp_path / "store", overrides=settings)
     poses = {
@@ -182,4 +182,4 @@ def test_a_rotated_phone_clip_gives_upright_poses(real_data, yolo_weights, tmp_p
     }
     assert (poses["0"][:, 0, 1] + 50 < poses["0"][:, 15, 1]).all()  # The nose is above the ankle.
     for turned in ("-90", "180"):
-        np.testing.assert_allclose(poses[turned], poses["0"], atol=3)
+        np.testing.assert_allclose(poses[turned], poses["0"], atol=0.01)

@@ -33,6 +33,7 @@ class VideoFile:
         self._packets = Packets(path)
         index = self._packets.index
         self._reordered = bool(index["pts"].min() != MISSING and (np.diff(index["pts"]) < 0).any())
+        self._drained = False  # Whether the decoder has been told that the file has ended.
         self._start_decoder()
         self._intra = self._codec.codec.intra_only
         self._kept: list[av.VideoFrame] = []
@@ -136,7 +137,7 @@ class VideoFile:
             delays = np.argsort(self._packets.index["pts"]) - np.arange(len(self._packets.index))
             self._codec.reorder_depth = min(max(self._codec.reorder_depth, int(delays.max())), 16)
         self._decoded: deque[av.VideoFrame] = deque()
-        self._drained: bool = False
+        self._drained = False
 
     def _decode_first(self) -> None:
         first_key = int(np.argmax(self._packets.index["key"]))

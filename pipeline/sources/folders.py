@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from motionprint.pipeline.clip import Clip
@@ -66,8 +67,8 @@ def modality_of(path: str) -> str | None:
 def scan_folder(source: Path) -> list[Clip]:
     root = str(source.resolve())
     found: dict[str, list[str]] = {"rgb": [], "skeleton": [], "depth": []}
-    for folder, folders, files in walk(root):
-        if whole := _whole_folder(folder, folders, files):
+    for folder, _, files in walk(root):
+        if whole := _whole_folder(folder, files):
             found[whole].append(folder)
             continue
         for name in sorted(files, key=natural):
@@ -77,6 +78,8 @@ def scan_folder(source: Path) -> list[Clip]:
         check_count(source, len(found["rgb"]))
     # Arrays and JSON beside videos are somebody's notes or features, not more clips.
     modality, paths = next(((m, paths) for m, paths in found.items() if paths), ("rgb", []))
+    # The images of a folder with clips below it are thumbnails.
+    paths = [p for p, after in pairwise([*paths, ""]) if not after.startswith(p + os.sep)]
     if paths == [root]:
         return [_clip(printable(os.path.basename(root)), modality, root, None, None)]
     parents = [composed(printable(p[len(root) :])).strip(os.sep).split(os.sep)[:-1] for p in paths]
@@ -92,9 +95,9 @@ def _clip(name: str, modality: str, path: str, split: str | None, label: str | N
     return Clip(id=name, rgb=rgb, depth=depth, skeleton=skeleton, split=split, label=label)
 
 
-def _whole_folder(folder: str, folders: list[str], files: list[str]) -> str | None:
+def _whole_folder(folder: str, files: list[str]) -> str | None:
     """The modality of a folder that is itself one recording, with a file for each frame."""
-    if folders or any(suffix(name) in VIDEO_SUFFIXES for name in files):
+    if any(suffix(name) in VIDEO_SUFFIXES for name in files):
         return None
     if any(name.endswith(OPENPOSE_ENDING) for name in files):
         return "skeleton"

@@ -76,8 +76,6 @@ def find_header(text: str, needs_recordings: bool = True) -> Header | None:
             usable = known & RECORDINGS or ("id" in known and not needs_recordings)
             if usable and len(known) > most:
                 best, most = Header(number, delimiter, cells, columns), len(known)
-        if most > 1:
-            break
     return best
 
 
