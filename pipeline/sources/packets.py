@@ -13,7 +13,7 @@ from av.video.stream import VideoStream
 from motionprint.pipeline.errors import ClipError
 from motionprint.pipeline.pulse import beat
 from motionprint.pipeline.sources.files import MAX_PIXELS, check_picture, suffix
-from motionprint.pipeline.sources.truncation import is_truncated
+from motionprint.pipeline.sources.truncation import header_is_truncated, is_truncated
 
 # Only containers that hold their own pictures. Playlists would open other files and addresses.
 CONTAINERS = (
@@ -87,6 +87,9 @@ class Packets:
         self._probed = probe
         streams = self._container.streams
         videos = [s for s in streams.video if not s.disposition & Disposition.attached_pic]
+        usable = videos and videos[0].codec_context is not None
+        if not usable and header_is_truncated(self.path, self._container.format.name):
+            raise ClipError(f"{self.path} is truncated: it ends inside its header.")
         if not videos:
             rest = ", only audio" if streams.audio else ""
             raise ClipError(f"{self.path} has no video stream{rest}.")

@@ -33,6 +33,12 @@ def is_truncated(path: str, stream: VideoStream, last_dts: int | None) -> bool:
     return False
 
 
+def header_is_truncated(path: str, container: str) -> bool:
+    """For a file that shows no usable stream: MP4 often keeps its header at the end."""
+    with Path(path).open("rb") as file:
+        return container.startswith("mov") and _boxes_overrun(file, os.fstat(file.fileno()).st_size)
+
+
 def _boxes_overrun(file: BinaryIO, size: int) -> bool:
     position, kind = 0, b""
     while position + 8 <= size:
