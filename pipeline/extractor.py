@@ -111,7 +111,7 @@ class Extractor:
     def _read_video(self, draft: _Draft, clip: Clip, wanted: Collection[str], pose: bool) -> None:
         video = open_video(clip)
         draft.describe(video.width, video.height, video.frame_count, video.fps)
-        samplers = {}
+        samplers: dict[str, pooling.Sampler] = {}
         if "frames" in wanted:
             frames = self.settings.frames
             size = sampling.size_for_short_side(video.width, video.height, frames.size)

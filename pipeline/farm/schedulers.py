@@ -132,7 +132,7 @@ def _local_cluster(workers: int) -> Iterator["Client"]:
     # for its own messages. Left alone, Dask would name that transport after the outward address.
     global_manager._ip = "127.0.0.1"
     quiet = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
-    settings = {
+    settings: dict[str, object] = {
         "distributed.scheduler.worker-saturation": 1.0,
         "distributed.scheduler.worker-ttl": None,
         "distributed.scheduler.http.routes": [],

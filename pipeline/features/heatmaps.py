@@ -135,7 +135,7 @@ def _draw_stroke(
     ay: float,
     bx: float,
     by: float,
-    peak: float,
+    peak: np.float32,
     channel: int,
     twin: int,
     sigma: float,
@@ -154,7 +154,7 @@ def _draw_stroke(
     to_table = np.float32(TABLE_STEPS / (2 * sigma * sigma))
     table_end = np.float32(len(gaussian) - 1)
     # Further than this from the line, everything rounds to 0, so each row is a short span.
-    reach = sigma * math.sqrt(2 * math.log(max(2 * peak, 1)))
+    reach = sigma * math.sqrt(2 * math.log(max(2 * float(peak), 1)))
     slanted = abs(dy) > 1
     half_span = reach * math.sqrt(length_squared) / abs(dy) if slanted else 0.0
     flat = image.reshape(-1)
@@ -162,7 +162,7 @@ def _draw_stroke(
         y = np.float32(row) - ay
         start, stop = left, right + 1
         if slanted:
-            centre = ax + y * dx / dy
+            centre = float(ax + y * dx / dy)
             start = int(min(max(centre - half_span, start), stop))
             stop = int(max(min(centre + half_span + 1, stop), start))
         offset = np.float32(start) - ax

@@ -49,7 +49,7 @@ def _patches(mask: np.ndarray, largest: float) -> np.ndarray:
     if np.count_nonzero(mask) <= largest:
         return mask.view(bool)
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask, connectivity=4)
-    return (labels > 0) & (stats[:, cv2.CC_STAT_AREA] <= largest)[labels]
+    return (labels > 0) & np.take(stats[:, cv2.CC_STAT_AREA] <= largest, labels.astype(np.intp))
 
 
 @numba.njit(cache=True, nogil=True)

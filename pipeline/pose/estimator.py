@@ -105,6 +105,7 @@ class PoseEstimator:
         sightings: list[_Sighting] = []
 
         def crops() -> Iterator[tuple[np.ndarray, Crop]]:
+            identities: list[int]
             for number, rgb in frames:
                 if boxes is None:
                     people = letterbox.undo(self._yolo.detect(letterbox.fit(rgb)[None])[0])

@@ -15,7 +15,7 @@ AIM, LEAST_SCALE, MOST_SCALE = 256, 0.55, 0.8  # A shrunk crop's long side, and 
 WORTHWHILE = 0.7  # A crop with more than this share of the frame's pixels saves too little.
 AGREEMENT = 0.97  # The OKS with the whole frame that a kind of crop must reach.
 PERIOD = 16  # Pose frames between trials of each kind of crop.
-LOOKOUT = 16  # Video frames between looks at the whole frame, while things move outside the crop.
+LOOKOUT = 8  # Video frames between looks at the whole frame, while things move outside the crop.
 BLOCK = 8  # Pixels averaged to judge change.
 CHANGE = 0.24  # A block has changed if it differs by this share of the picture's deviation ...
 CONTRAST = 50  # ... or of this one, if that is less.
@@ -40,33 +40,45 @@ def follow(model: Yolo, frames: Iterable[tuple[int, np.ndarray]], last: int) -> 
     return follower.found
 
 
+@dataclass(frozen=True)
+class _Look:
+    """A frame that the network saw whole."""
+
+    number: int
+    picture: np.ndarray
+    blocks: np.ndarray
+    people: People
+
+
 class _Follower:
+    _look: _Look  # The last one.
+    _seen: np.ndarray  # The blocks of the last frame that the network saw any of.
+
     def __init__(self, model: Yolo) -> None:
         self.found: list[People] = []
         self._model = model
         self._shrink: bool | None = None  # The kind of crop that passed its trial; None if neither.
         self._next_trial = 0
-        self._unchecked: list[tuple[int, np.ndarray]] = []  # Rows since something moved outside.
-        self._looked_at = 0  # The last whole frame's number ...
-        self._looked = self._seen = np.empty(0)  # ... its blocks, and those of the last inference.
+        self._restless = False  # Whether things are moving away from the people.
+        self._unchecked: list[tuple[int, np.ndarray]] = []  # Rows with only a crop, meanwhile.
 
     def add(self, number: int, picture: np.ndarray, is_last: bool) -> None:
         blocks = _blocks(picture)
         if self.found and not self._unchecked and self._is_still(blocks):
             self.found.append(self.found[-1])
             return
-        self._seen = blocks
-        people = None
-        if len(self.found) < self._next_trial and (window := self._window(self.found[-1], picture)):
-            unwatched = bool(self._unchecked) or _changed_outside(window, blocks, self._looked)
-            due = is_last or number - self._looked_at >= LOOKOUT or len(self._unchecked) >= PERIOD
-            if not (unwatched and due):
-                people = self._track(picture, window)
-            if people is not None and unwatched:
-                self._unchecked.append((len(self.found), picture))
+        self._seen, people = blocks, None
+        if self.found and len(self.found[-1]):
+            changed = _changed_outside(self.found[-1], blocks, self._look.blocks)
+            onset, self._restless = not self._restless, changed or bool(self._unchecked)
+            due = onset or is_last or number - self._look.number >= LOOKOUT
+            if not (self._restless and due) and self._has_trusted_crop():
+                people = self._track(picture)
         if people is None:
-            people = self._look(picture)
-            self._looked_at, self._looked = number, blocks
+            people = self._look_at_whole(picture)
+            self._look = _Look(number, picture, blocks, people)
+        elif self._restless:
+            self._unchecked.append((len(self.found), picture))
         self.found.append(people)
 
     def _is_still(self, blocks: np.ndarray) -> bool:
@@ -74,20 +86,40 @@ class _Follower:
         smallest = (boxes[:, 2:] - boxes[:, :2]).max(axis=1).min(initial=AIM)
         return cv2.norm(blocks, self._seen, cv2.NORM_INF) < _noticeable(blocks) * smallest / AIM
 
-    def _track(self, picture: np.ndarray, window: Window | None) -> People | None:
+    def _has_trusted_crop(self) -> bool:
+        """Once a period, try each kind of crop on the whole frame that came just before."""
+        if len(self.found) >= self._next_trial:
+            if self.found[-1] is not self._look.people:
+                return False
+            self._next_trial = len(self.found) + PERIOD
+            self._shrink = self._trial(self._look.picture, self._look.people)
+        return self._shrink is not None
+
+    def _trial(self, picture: np.ndarray, people: People) -> bool | None:
+        tried = np.zeros(2)
+        for shrink in (True, False):
+            window = _window(people, picture, shrink)
+            if window and not np.array_equal(window.size, tried):
+                tried = window.size
+                if _agreement(people, self._detect(picture, window)) >= AGREEMENT:
+                    return shrink
+        return None
+
+    def _track(self, picture: np.ndarray) -> People | None:
         """People from a crop, widened once if it cuts somebody. None if it cannot be trusted."""
+        people = self.found[-1]
+        expected = max((people.scores >= SURE).sum(), 1)
         for _ in range(2):
-            if window is None:
+            if not (window := _window(people, picture, bool(self._shrink))):
                 break
             people = self._detect(picture, window)
-            if len(people) < (self.found[-1].scores >= SURE).sum() or not len(people):
+            if len(people) < expected:
                 break
             if not _cuts(window, people, picture):
                 return people
-            window = self._window(people, picture)
         return None
 
-    def _look(self, picture: np.ndarray) -> People:
+    def _look_at_whole(self, picture: np.ndarray) -> People:
         people = later = self._detect(picture)
         # Somebody new may have come in while only a crop was watched: go back to their entry.
         for row, earlier in reversed(self._unchecked):
@@ -95,41 +127,7 @@ class _Follower:
                 break
             later = self.found[row] = self._detect(earlier)
         self._unchecked = []
-        if len(self.found) >= self._next_trial and len(people):
-            self._try_crops(picture, people)
         return people
-
-    def _try_crops(self, picture: np.ndarray, people: People) -> None:
-        self._next_trial = len(self.found) + PERIOD
-        tried = None
-        for self._shrink in (True, False):
-            window = self._window(people, picture)
-            if window is None or np.array_equal(window.size, tried):
-                continue
-            tried = window.size
-            if _agreement(people, self._detect(picture, window)) >= AGREEMENT:
-                return
-        self._shrink = None
-
-    def _window(self, people: People, picture: np.ndarray) -> Window | None:
-        if self._shrink is None or not len(people):
-            return None
-        frame = np.array(picture.shape[1::-1])
-        padding = PADDING * (people.boxes[:, 2:] - people.boxes[:, :2]).max()
-        start = np.maximum(people.boxes[:, :2].min(axis=0) - padding, 0)
-        stop = np.minimum(people.boxes[:, 2:].max(axis=0) + padding, frame)
-        scale = max(AIM / (stop - start).max(), LEAST_SCALE)
-        if self._shrink and scale <= MOST_SCALE:
-            size = np.ceil((stop - start) * scale / GRID) * GRID
-            span = np.minimum(np.round(size / scale), frame)
-            start = np.clip(np.round((start + stop - span) / 2), 0, frame - span)
-            stop = start + span
-        else:  # On the whole frame's grid the network sees nearly the same features.
-            start, stop = start // GRID * GRID, np.ceil(stop / GRID) * GRID
-            size = stop - start
-        if not 0 < size.prod() <= WORTHWHILE * frame.prod():
-            return None
-        return Window(start.astype(int), stop.astype(int), size.astype(int))
 
     def _detect(self, picture: np.ndarray, window: Window | None = None) -> People:
         if window is None:
@@ -138,6 +136,31 @@ class _Follower:
         crop = cv2.resize(picture[top:bottom, left:right], tuple(window.size.tolist()))
         scale = (window.stop - window.start) / window.size
         return self._model.detect(crop[None])[0].moved(scale, window.start)
+
+
+def _surroundings(people: People) -> tuple[np.ndarray, np.ndarray]:
+    """The padded box around everybody: its first and last corner."""
+    padding = PADDING * (people.boxes[:, 2:] - people.boxes[:, :2]).max()
+    start = np.maximum(people.boxes[:, :2].min(axis=0) - padding, 0)
+    return start, np.maximum(people.boxes[:, 2:].max(axis=0) + padding, start + 1)
+
+
+def _window(people: People, picture: np.ndarray, shrink: bool) -> Window | None:
+    frame = np.array(picture.shape[1::-1])
+    start, stop = _surroundings(people)
+    start, stop = np.minimum(start, frame - 1), np.minimum(stop, frame)
+    scale = max(AIM / (stop - start).max(), LEAST_SCALE)
+    if shrink and scale <= MOST_SCALE:
+        size = np.ceil((stop - start) * scale / GRID) * GRID
+        span = np.minimum(np.round(size / scale), frame)
+        start = np.clip(np.round((start + stop - span) / 2), 0, frame - span)
+        stop = start + span
+    else:  # On the whole frame's grid the network sees nearly the same features.
+        start, stop = start // GRID * GRID, np.ceil(stop / GRID) * GRID
+        size = stop - start
+    if size.prod() > WORTHWHILE * frame.prod():
+        return None
+    return Window(start.astype(int), stop.astype(int), size.astype(int))
 
 
 def _blocks(picture: np.ndarray) -> np.ndarray:
@@ -151,10 +174,10 @@ def _noticeable(blocks: np.ndarray) -> float:
     return max(CHANGE * min(cv2.meanStdDev(blocks)[1].mean(), CONTRAST), 1)
 
 
-def _changed_outside(window: Window, blocks: np.ndarray, earlier: np.ndarray) -> bool:
+def _changed_outside(people: People, blocks: np.ndarray, earlier: np.ndarray) -> bool:
     change = cv2.absdiff(blocks, earlier)
-    (left, top), (right, bottom) = window.start // BLOCK, -(-window.stop // BLOCK)
-    change[top:bottom, left:right] = 0
+    (left, top), (right, bottom) = np.array(_surroundings(people), int) // BLOCK
+    change[top : bottom + 1, left : right + 1] = 0
     return bool(change.max() >= 2 * _noticeable(blocks))
 
 

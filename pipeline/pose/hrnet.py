@@ -8,6 +8,7 @@ import io
 import re
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import onnx
 import timm
@@ -43,7 +44,7 @@ class PoseHRNet(torch.nn.Module):
 
     def forward(self, crops: torch.Tensor) -> torch.Tensor:
         """Normalised [B, 3, 256, 192] to heatmaps [B, joints, 64, 48]."""
-        net = self.backbone
+        net: Any = self.backbone
         stem = net.act2(net.bn2(net.conv2(net.act1(net.bn1(net.conv1(crops))))))
         return self.head(net.stages(stem)[0])
 

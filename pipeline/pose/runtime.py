@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any, TypeAlias
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Read when the library loads.
 
@@ -11,7 +12,7 @@ from motionprint.pipeline.errors import MotionprintError
 
 onnxruntime.disable_telemetry_events()
 onnxruntime.set_default_logger_severity(3)
-Session = onnxruntime.InferenceSession
+Session: TypeAlias = onnxruntime.InferenceSession
 CUDA = "CUDAExecutionProvider"
 
 
@@ -22,18 +23,19 @@ def open_session(model: Path | bytes, device: str = "cpu", threads: int = 1) -> 
     options.inter_op_num_threads = 1
     # Idle threads would otherwise spin on a core that decoding, or another session, needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    if device == "cpu":
-        return Session(model, options, providers=["CPUExecutionProvider"])
-    if CUDA in onnxruntime.get_available_providers():
+    providers: list[Any] = ["CPUExecutionProvider"]
+    if device != "cpu" and CUDA in onnxruntime.get_available_providers():
         onnxruntime.preload_dlls()  # The CUDA libraries that torch installs.
         cuda = {"device_id": device.partition(":")[2] or "0", "cudnn_conv_algo_search": "HEURISTIC"}
-        try:
-            session = Session(model, options, providers=[(CUDA, cuda)], enable_fallback=False)
-        except Exception as error:
-            raise MotionprintError(f"ONNX Runtime cannot use {device}: {error}") from error
-        if CUDA in session.get_providers():
-            return session
-    raise MotionprintError(
-        f"ONNX Runtime cannot use {device} and would run on the CPU. `motionprint doctor` shows "
-        "what is installed; --device cpu runs without a GPU."
-    )
+        providers = [(CUDA, cuda)]
+    try:
+        session = Session(model, options, providers=providers, enable_fallback=False)
+    except Exception as error:  # Its error classes share no base.
+        name = "the model" if isinstance(model, bytes) else model
+        raise MotionprintError(f"ONNX Runtime cannot use {device} for {name}: {error}") from error
+    if device != "cpu" and CUDA not in session.get_providers():
+        raise MotionprintError(
+            f"ONNX Runtime cannot use {device} and would run on the CPU. `motionprint doctor` "
+            "shows what is installed; --device cpu runs without a GPU."
+        )
+    return session

@@ -106,7 +106,7 @@ def _best_slot(track: _Track, points: np.ndarray, numbers: np.ndarray, taken: np
         nearest, end = np.unravel_index(gaps.argmin(), gaps.shape)
         return float(_distances(track.poses[-end], points[filled[nearest], slot][None])[0])
 
-    return int(min(np.flatnonzero(room == room.max()), key=strangeness))
+    return min(np.flatnonzero(room == room.max()).tolist(), key=strangeness)
 
 
 def _size(pose: np.ndarray) -> float:

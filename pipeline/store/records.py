@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 import xxhash
@@ -44,7 +44,7 @@ def read_record(group: Path, kind: type[T]) -> T:
     payload = data[_HEAD_LENGTH:-2]
     if data != _wrap(payload):
         raise DamageError(f"{path} does not match its checksum")
-    return _decoder(kind).decode(payload)
+    return msgspec.json.decode(payload, type=kind)
 
 
 def groups_in(folder: Path) -> list[str]:
@@ -119,11 +119,6 @@ def clear_leftovers(store: Path) -> None:
 
 def _wrap(payload: bytes) -> bytes:
     return _HEAD % checksum(payload).encode() + payload + b"}}"
-
-
-@cache
-def _decoder(kind: Any) -> msgspec.json.Decoder:
-    return msgspec.json.Decoder(kind)
 
 
 @cache

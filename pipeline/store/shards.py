@@ -72,7 +72,7 @@ def shard_pieces(chunks: Sequence[bytes]) -> tuple[list[bytes], list[int]]:
     offsets = accumulate(lengths, initial=INDEX_ROW.size * len(chunks) + 4)
     blocks = [b"".join(map(INDEX_ROW.pack, offsets, lengths)), *chunks]
     checksums = [google_crc32c.value(block) for block in blocks]
-    pieces = []
+    pieces: list[bytes] = []
     for block, checksum in zip(blocks, checksums, strict=True):
         pieces += block, checksum.to_bytes(4, "little")
     return pieces, checksums[1:]

@@ -40,6 +40,9 @@ class _Held:
 
 
 class PackWriter:
+    _layouts: dict[str, ArrayLayout]
+    _skeletons: dict[str, Skeleton]
+
     def __init__(self, store: Path, settings: ExtractSettings, weights: dict[str, str]) -> None:
         self._store = store
         self._settings = to_table(settings)
@@ -95,8 +98,7 @@ class PackWriter:
 
     def _start_pack(self) -> None:
         self._held: list[_Held] = []
-        self._layouts: dict[str, ArrayLayout] = {}
-        self._skeletons: dict[str, Skeleton] = {}
+        self._layouts, self._skeletons = {}, {}
         self._raw_bytes = self._packed_bytes = 0
 
     def _layouts_with(self, clip: FreshClip) -> dict[str, ArrayLayout]:

@@ -1,0 +1,45 @@
+"""Everything from recordings to a score, on generated data and with no download."""
+
+from pathlib import Path
+
+from motionprint.pipeline.errors import MotionprintError
+from motionprint.pipeline.synthetic import generate_dataset
+from motionprint.pipeline.terminal import say
+from motionprint.train.commands import accuracy_table
+from motionprint.train.evaluation import evaluate
+from motionprint.train.extraction import extract
+from motionprint.train.fitting import fit
+
+MARKER = ".motionprint-demo"
+EXTRACT = {
+    "extract.pose.source": "skeleton",
+    "extract.frames.size": 128,
+    "extract.dynamic.size": 128,
+}
+# Small enough to learn from random weights in a minute.
+TRAIN = {
+    "model.pretrained": False,
+    "model.frames": {"width": 64, "depth": 2, "frozen": 0, "size": 64},
+    "model.dynamic": {"width": 32, "frozen": 3, "size": 64},
+    "train.epochs": 20,
+}
+
+
+def run_demo(folder: Path) -> str:
+    """Work in `folder`, going on from an earlier demo there, and return the results as text."""
+    if folder.exists() and not (folder / MARKER).exists() and any(folder.iterdir()):
+        raise MotionprintError(f"{folder} holds other files. Name a new or empty folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / MARKER).touch()
+    manifest, store, run = folder / "data" / "manifest.csv", folder / "store", folder / "run"
+    if not manifest.exists():  # It is written last.
+        say(f"Generating RGB, depth and skeleton recordings in {manifest.parent}")
+        generate_dataset(manifest.parent)
+    say(str(extract(manifest, store, overrides=EXTRACT)))
+    fit(store, run, recipe="fusion-light", overrides=EXTRACT | TRAIN)
+    return (
+        f"{accuracy_table(evaluate(run).summary())}\n\n"
+        "The poses are the generated skeletons, and the image backbones are untrained. Next:\n"
+        f"  motionprint preview {store} --out preview.html\n"
+        f"  motionprint predict {run} {manifest}"
+    )

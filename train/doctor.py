@@ -1,0 +1,102 @@
+"""Getting a machine ready: fetching weights, and checking libraries and devices."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from importlib import import_module, metadata
+from typing import NamedTuple
+
+from motionprint.pipeline.config import Overrides
+from motionprint.pipeline.errors import MotionprintError
+from motionprint.pipeline.pose import weights
+from motionprint.pipeline.pose.devices import gpu_count
+from motionprint.pipeline.terminal import counted
+from motionprint.train.recipes import load_recipe
+
+LIBRARIES = ("av", "cv2", "numba", "distributed", "onnxruntime", "torch", "timm")
+LIGHT_RECIPES = ("fusion-light", "heatmaps-light")  # Between them, every light backbone.
+
+
+class Check(NamedTuple):
+    subject: str
+    passed: bool
+    detail: str
+
+
+def fetch_weights(names: Sequence[str], recipe: str | None, overrides: Overrides) -> Iterator[str]:
+    """Fetch the pose models `names`, or else all that a recipe needs. Yields a line for each."""
+    pose = [weights.find_weights(name) for name in names]
+    backbones: list[str] = []
+    for name in [recipe] if recipe else () if names else LIGHT_RECIPES:
+        chosen = load_recipe(name, overrides)
+        if "keypoints" in chosen.extract.features:
+            pose += weights.pose_weights(chosen.extract.pose).values()
+        model = chosen.model
+        by_stream = {
+            "heatmaps": model.heatmaps.backbone,
+            "frames": model.frames.backbone,
+            "rgb_dynamic": model.dynamic.rgb_backbone,
+            "depth_dynamic": model.dynamic.depth_backbone,
+        }
+        backbones += [by_stream[s] for s in model.streams if s in by_stream and model.pretrained]
+    for found in dict.fromkeys(pose):
+        yield f"{found.path} is ready, converted in {found.graphs()}"
+    for backbone in dict.fromkeys(backbones):
+        from motionprint.train.models.backbones import create_backbone
+
+        create_backbone(backbone, pretrained=True)
+        yield f"{backbone} is ready"
+
+
+def checks() -> Iterator[Check]:
+    providers = metadata.packages_distributions()
+    for library in LIBRARIES:
+        yield _check(library, partial(_library, library, set(providers.get(library, ()))))
+    yield _check("cores", _cores)
+    yield _check("GPUs", _gpus)
+    yield _check("cache", _cache)
+
+
+def _check(subject: str, probe: Callable[[], str]) -> Check:
+    try:
+        return Check(subject, True, probe())
+    except Exception as error:  # A broken installation can raise anything.
+        return Check(subject, False, str(error) or type(error).__name__)
+
+
+def _library(name: str, distributions: set[str]) -> str:
+    if len(distributions) > 1:
+        both = " and ".join(sorted(distributions))
+        raise MotionprintError(f"{both} overwrite each other: uninstall both, then install one.")
+    if name == "onnxruntime":
+        import_module("motionprint.pipeline.pose.runtime")  # Loads it with telemetry off.
+    return import_module(name).__version__
+
+
+def _cores() -> str:
+    from motionprint.pipeline.farm.schedulers import usable_cores
+
+    return f"{usable_cores()} for extraction"
+
+
+def _gpus() -> str:
+    if not gpu_count():
+        return "no NVIDIA GPU, so pose runs on the CPU"
+    import torch
+    from onnx import parser
+
+    from motionprint.pipeline.pose.runtime import open_session
+
+    model = '<ir_version: 8, opset_import: ["" : 17]> g (float[1] x) => (float[1] y) {y = Relu(x)}'
+    for index in range(gpu_count()):
+        open_session(parser.parse_model(model).SerializeToString(), f"cuda:{index}")
+        torch.zeros(1, device=f"cuda:{index}")
+    return f"{counted(gpu_count(), 'NVIDIA GPU')}, usable for pose and for training"
+
+
+def _cache() -> str:
+    folder = weights.cache_folder()
+    folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        raise MotionprintError(f"{folder} is read-only. Set MOTIONPRINT_CACHE to another folder.")
+    return str(folder)
