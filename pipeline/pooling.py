@@ -52,8 +52,7 @@ class Sampler(Generic[Frame]):
 def resized(picture: Picture, size: Size) -> np.ndarray:
     """A picture's RGB, averaged by area so that fine patterns do not alias."""
     pixels = picture.rgb()
-    while pixels.shape[1] >= 2 * size[0] and pixels.shape[0] >= 2 * size[1]:
-        pixels = cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2))
+    pixels = dynamic.halved(pixels, (pixels.shape[1] // size[0]).bit_length() - 1)
     # Below a factor of 2 the linear filter still reads every pixel, at a fraction of the cost.
     return cv2.resize(pixels, size)
 

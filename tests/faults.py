@@ -1,4 +1,4 @@
-"""Real processes and real signals around an extraction. benchmarks/faults.py uses these too."""
+"""Real processes and real signals around an extraction. benchmarks/farm.py uses these too."""
 
 import os
 import random

@@ -112,14 +112,14 @@ def test_shrinking_while_pooling_equals_pooling_then_shrinking(size):
     [
         "utd-mhad/RGB/a2_s2_t1_color.avi",
         "videos/people_two_basketball.mp4",
-        "videos/rotated_90ccw.mp4",
+        "videos/sideways movie.mov",
     ],
 )
 def test_images_from_video_correlate_with_plain_rgb_pooling(real_data, name):
     frames, images = decoded(real_data / name), rgb_dynamic(real_data / name, size=224)
     segments = ((2 * np.arange(64) + 1) * len(frames) // 128).reshape(8, 8)
     moving = [(image, run) for image, run in zip(images, segments, strict=True) if np.ptp(image)]
-    assert len(moving) >= 3
+    assert len(moving) >= 7
     for image, run in moving:
         plain = cv2.resize(
             plain_pool(frames[run]), image.shape[1::-1], interpolation=cv2.INTER_AREA

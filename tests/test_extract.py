@@ -114,6 +114,15 @@ def test_another_folder_adds_clips_but_never_replaces_one(tmp_path):
     assert open_store(tmp_path / "store").ids == ["wave/1", "wave/2"]
 
 
+def test_file_names_need_not_be_utf_8(tmp_path):
+    video = write_video(tmp_path / "clips/a.mp4", [np.zeros((16, 16, 3), np.uint8)])
+    video.rename(video.with_name(os.fsdecode(b"caf\xe9.mp4")))
+    video.with_name(os.fsdecode(b"vid\xe9.mp4")).touch()
+    summary = extract(video.parent, tmp_path / "store", overrides=PICTURES)
+    assert (summary.extracted, len(summary.failed)) == (1, 1)
+    assert extract(video.parent, tmp_path / "store", overrides=PICTURES).kept == 1
+
+
 def test_a_failed_clip_is_listed_hides_its_old_copy_and_is_tried_again(original, moved):
     manifest, store = moved
     video = manifest.with_name("clip003.mp4")

@@ -12,7 +12,7 @@ from motionprint.pipeline.config import require
 FLAT = 128
 BLOCK = 8  # Motion shows in the mean of a block this wide; noise averages out.
 # A block's change below the first figure is noise and above the second is motion.
-GREY_NOISE = (4.0, 10.0)
+GREY_NOISE = (5.0, 10.0)
 DEPTH_NOISE = (20.0, 50.0)  # Millimetres.
 
 
@@ -79,10 +79,18 @@ def pool_shrunk(
 def is_still(pooled: np.ndarray, count: int, noise: tuple[float, float]) -> bool:
     """Whether `pooled` [H, W(, C)], from `count` frames, shows nothing but a sensor's noise."""
     gain = np.abs(rank_weights(count)).sum() / 2  # What a change of one level can add up to.
-    peak = cv2.norm(cv2.blur(pooled, (BLOCK, BLOCK), borderType=cv2.BORDER_CONSTANT), cv2.NORM_INF)
+    peak = cv2.norm(cv2.blur(halved(pooled, 2), (BLOCK // 4, BLOCK // 4)), cv2.NORM_INF)
     if peak > noise[1] * gain:
         return False
     return bool(peak <= max(noise[0] * gain, 6 * pooled.std() / BLOCK))
+
+
+def halved(image: np.ndarray, times: int) -> np.ndarray:
+    """Means over blocks of `2 ** times` pixels a side. Halving is OpenCV's fastest way to them."""
+    for _ in range(times):
+        if min(image.shape[:2]) >= 2:
+            image = cv2.resize(image, None, fx=0.5, fy=0.5)
+    return image
 
 
 def to_grey_levels(image: np.ndarray) -> np.ndarray:
@@ -97,6 +105,8 @@ def to_grey_levels(image: np.ndarray) -> np.ndarray:
 
 def _row_major(plane: np.ndarray) -> np.ndarray:
     """A plane's memory as one run, row padding included, which lets the kernel vectorise."""
+    if plane.flags.c_contiguous:
+        return plane.reshape(-1)
     length = (len(plane) - 1) * plane.strides[0] // plane.itemsize + plane.shape[1]
     return np.lib.stride_tricks.as_strided(plane, (length,), (plane.itemsize,), writeable=False)
 

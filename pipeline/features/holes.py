@@ -9,7 +9,7 @@ import numpy as np
 MASKED_SHARE = 0.5  # With more zeros than this, the background was removed.
 HOLE_SHARE = 0.04  # An enclosed patch of zeros below this share of the readings is a hole.
 SOLID = np.ones((3, 3), np.uint8)  # A thinner change of the outline is flicker ...
-SPECK = 20  # ... and so is one of no more pixels than this.
+SPECK = 40  # ... and so is one of no more pixels than this.
 
 
 def steady_depth(frames: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from motionprint.pipeline.features.dynamic import halved
 from motionprint.pipeline.pose.yolo import GRID, People, Yolo, overlaps
 
 SURE = 0.4  # Losing or finding somebody this sure calls for the whole frame.
@@ -63,7 +64,7 @@ class _Follower:
         self._unchecked: list[tuple[int, np.ndarray]] = []  # Rows with only a crop, meanwhile.
 
     def add(self, number: int, picture: np.ndarray, is_last: bool) -> None:
-        blocks = _blocks(picture)
+        blocks = halved(picture, BLOCK.bit_length() - 1)
         if self.found and not self._unchecked and self._is_still(blocks):
             self.found.append(self.found[-1])
             return
@@ -161,12 +162,6 @@ def _window(people: People, picture: np.ndarray, shrink: bool) -> Window | None:
     if size.prod() > WORTHWHILE * frame.prod():
         return None
     return Window(start.astype(int), stop.astype(int), size.astype(int))
-
-
-def _blocks(picture: np.ndarray) -> np.ndarray:
-    for _ in range(BLOCK.bit_length() - 1):  # Halving is OpenCV's fastest way to average.
-        picture = cv2.resize(picture, None, fx=0.5, fy=0.5)
-    return picture
 
 
 def _noticeable(blocks: np.ndarray) -> float:

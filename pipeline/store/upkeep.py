@@ -5,9 +5,11 @@ from pathlib import Path
 
 import msgspec
 
+from motionprint.pipeline.clip import Clip
 from motionprint.pipeline.config import differences, from_table, to_table
 from motionprint.pipeline.errors import DamageError, MotionprintError
 from motionprint.pipeline.settings import ExtractSettings
+from motionprint.pipeline.sources.rows import printable
 from motionprint.pipeline.store import format as layout
 from motionprint.pipeline.store import records
 from motionprint.pipeline.store.format import Listing, Problem, Root
@@ -76,6 +78,8 @@ def prepare_store(path: Path, settings: ExtractSettings, weights: Mapping[str, s
 
 def record_listing(store: Path, listing: Listing) -> None:
     """Make `listing` the newest, in place of earlier ones of the same source."""
+    # JSON cannot hold the bytes of a file name that is not UTF-8. Here paths only inform.
+    listing = Listing(printable(listing.source), [*map(_printable, listing.clips)], listing.digests)
     source = records.checksum(listing.source.encode())
     suffix = f"{source}-{records.checksum(msgspec.json.encode(listing))}"
     listings = read_listings(store)
@@ -108,6 +112,12 @@ def is_sound(group: Path) -> bool:
     except DamageError:
         return False
     return True
+
+
+def _printable(clip: Clip) -> Clip:
+    paths = {name: getattr(clip, name) for name in ("rgb", "depth", "skeleton", "boxes")}
+    odd = {name: printable(path) for name, path in paths.items() if path and not path.isascii()}
+    return msgspec.structs.replace(clip, **odd) if odd else clip
 
 
 def _is_ours(path: Path) -> bool:
