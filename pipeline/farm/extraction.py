@@ -65,8 +65,8 @@ def extract_clips(
     listings = [found for found in read_listings(store).values() if isinstance(found, Listing)]
     known = next((old.digests for old in listings if old.source == str(source)), {})
     plan = planning.plan(clips, ledger, known)
-    if source.is_dir() or str(source) in sources(listed[0]):
-        planning.refuse_clashes(str(source), plan.orders, listings)
+    changed = [order.clip for order in plan.orders if order.clip.id in ledger.copies]
+    planning.refuse_clashes(str(source), changed, listings)
     if dry_run:
         return _estimate(job, plan.orders, len(clips), workers)
     try:

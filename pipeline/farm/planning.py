@@ -60,19 +60,19 @@ def plan(clips: Sequence[Clip], ledger: Ledger, known_digests: Mapping[str, str]
     return Plan([Order(clip, ledger.generation(clip.id) + 1) for clip in pending], moved)
 
 
-def refuse_clashes(source: str, orders: Sequence[Order], listings: Sequence[Listing]) -> None:
-    """Ids taken from file names can repeat between folders: one clip must not replace another."""
+def refuse_clashes(source: str, changed: Sequence[Clip], listings: Sequence[Listing]) -> None:
+    """Ids can repeat between sources, and one source's clip must not replace another's."""
     owners = {clip.id: (listing.source, clip) for listing in listings for clip in listing.clips}
     clashes = []
-    for clip, generation in orders:
+    for clip in changed:
         owner, earlier = owners.get(clip.id, (source, clip))
         old, new = _main_file(earlier), _main_file(clip)
-        if generation > 1 and owner != source and old != new and os.path.exists(old):
+        if owner != source and old != new and os.path.exists(old):
             clashes.append(f"\n  {clip.id}: {old} is stored, and {new} is another recording")
     if clashes:
         raise MotionprintError(
             f"The store already has {counted(len(clashes), 'clip')} by the same name:"
-            f"{''.join(clashes[:10])}\nRename the files, give them ids in a manifest, or use "
+            f"{''.join(clashes[:10])}\nRename the files, give them other ids in a manifest, or use "
             "another store."
         )
 

@@ -69,6 +69,9 @@ class _Child:
             self.ready, silent = True, 0.0
         raise _Hung
 
+    def is_running(self) -> bool:
+        return self._listener.is_alive()
+
     def dismiss(self) -> None:
         """Ask it to publish its open pack and exit."""
         assert self._process.stdin
@@ -150,8 +153,9 @@ class _Crew:
         with self._lock:
             if self._disbanded:
                 raise MotionprintError("The job was stopped.")
-            if self._idle:
-                return self._idle.pop()
+            while self._idle:  # One that died while idle is no clip's fault.
+                if (child := self._idle.pop()).is_running():
+                    return child
             child = _Child(self._jobs[next(self._turns) % len(self._jobs)])
             self._all.add(child)
             return child
