@@ -49,7 +49,7 @@ def finish(manifest, store, scratch):
 
 def kills(scratch):
     manifest, store = reference(scratch, 600), fresh(scratch / "store")
-    env = faults.environment(scratch, delay=0.1, pack_clips=3)
+    env = faults.environment(scratch, delay=0.35, pack_clips=2)
     start = partial(faults.extracting, manifest, store, "--workers=2", env=env)
     print("kill -9:", faults.kill_at_random(start, kills=50, longest_wait=4))
     finish(manifest, store, scratch)

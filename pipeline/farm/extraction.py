@@ -65,8 +65,7 @@ def extract_clips(
     listings = [found for found in read_listings(store).values() if isinstance(found, Listing)]
     known = next((old.digests for old in listings if old.source == str(source)), {})
     plan = planning.plan(clips, ledger, known)
-    changed = [order.clip for order in plan.orders if order.clip.id in ledger.copies]
-    planning.refuse_clashes(str(source), changed, listings)
+    planning.refuse_clashes(str(source), plan, listings)
     if dry_run:
         return _estimate(job, plan.orders, len(clips), workers)
     try:

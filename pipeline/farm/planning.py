@@ -19,6 +19,8 @@ MOST_CUTS = 64  # Cuts of one video stay in one task, up to this many.
 @dataclass(frozen=True)
 class Plan:
     orders: list[Order]
+    unchanged: list[str]  # Ids that are stored as they are now.
+    changed: list[Clip]  # Stored, but from other content.
     digests: dict[str, str]  # By stamp, for stored clips whose files have moved but not changed.
 
 
@@ -57,17 +59,22 @@ def plan(clips: Sequence[Clip], ledger: Ledger, known_digests: Mapping[str, str]
             del stored[clip.id]
     pending = [clip for clip in clips if clip.id not in stored]
     pending.sort(key=lambda c: (c.rgb or c.skeleton or "", c.start or 0, c.start_frame or 0))
-    return Plan([Order(clip, ledger.generation(clip.id) + 1) for clip in pending], moved)
+    orders = [Order(clip, ledger.generation(clip.id) + 1) for clip in pending]
+    return Plan(orders, list(stored), [c for c in pending if c.id in ledger.copies], moved)
 
 
-def refuse_clashes(source: str, changed: Sequence[Clip], listings: Sequence[Listing]) -> None:
-    """Ids can repeat between sources, and one source's clip must not replace another's."""
+def refuse_clashes(source: str, plan: Plan, listings: Sequence[Listing]) -> None:
+    """Ids can repeat between sources, and one source's clip must not replace another's.
+
+    A source that has some of another's very clips is a copy of it, and may correct the rest.
+    """
     owners = {clip.id: (listing.source, clip) for listing in listings for clip in listing.clips}
+    same_data = {source} | {owners[id][0] for id in plan.unchanged if id in owners}
     clashes = []
-    for clip in changed:
+    for clip in plan.changed:
         owner, earlier = owners.get(clip.id, (source, clip))
         old, new = _main_file(earlier), _main_file(clip)
-        if owner != source and old != new and os.path.exists(old):
+        if owner not in same_data and old != new and os.path.exists(old):
             clashes.append(f"\n  {clip.id}: {old} is stored, and {new} is another recording")
     if clashes:
         raise MotionprintError(
