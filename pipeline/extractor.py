@@ -108,20 +108,28 @@ class Extractor:
             self._draw_heatmaps(draft)
         return draft.clip()
 
-    def _read_video(self, draft: _Draft, clip: Clip, wanted: Collection[str], pose: bool) -> None:
-        video = open_video(clip)
-        draft.describe(video.width, video.height, video.frame_count, video.fps)
+    def samplers(self, recording: Any, wanted: Collection[str]) -> dict[str, pooling.Sampler]:
+        """What makes each of the `wanted` picture features from a video's or depth's frames."""
         samplers: dict[str, pooling.Sampler] = {}
+        frames, dynamic = self.settings.frames, self.settings.dynamic
         if "frames" in wanted:
-            frames = self.settings.frames
-            size = sampling.size_for_short_side(video.width, video.height, frames.size)
-            views = self._sample(video.frame_count, frames.count, frames.stride)
+            size = sampling.size_for_short_side(recording.width, recording.height, frames.size)
+            views = self._sample(recording.frame_count, frames.count, frames.stride)
             samplers["frames"] = pooling.Sampler(
                 [list(view[:, None]) for view in views], lambda one: pooling.resized(one[0], size)
             )
-        if "rgb_dynamic" in wanted:
-            segments = self.settings.dynamic.segments * self.settings.dynamic.ratio
-            samplers["rgb_dynamic"] = self._segment_sampler(video, segments, pooling.rgb_dynamic)
+        for name, segments, pool in (
+            ("rgb_dynamic", dynamic.segments * dynamic.ratio, pooling.rgb_dynamic),
+            ("depth_dynamic", dynamic.segments, pooling.depth_dynamic),
+        ):
+            if name in wanted:
+                samplers[name] = self._segment_sampler(recording, segments, pool)
+        return samplers
+
+    def _read_video(self, draft: _Draft, clip: Clip, wanted: Collection[str], pose: bool) -> None:
+        video = open_video(clip)
+        draft.describe(video.width, video.height, video.frame_count, video.fps)
+        samplers = self.samplers(video, {"frames", "rgb_dynamic"}.intersection(wanted))
         count = (
             video.frame_count if self.settings.pose.frames == "all" else self.settings.pose.frames
         )
@@ -166,9 +174,7 @@ class Extractor:
     def _read_depth(self, draft: _Draft, clip: Clip) -> None:
         depth = open_depth(clip)
         draft.describe(depth.width, depth.height, depth.frame_count, depth.fps)
-        sampler = self._segment_sampler(
-            depth, self.settings.dynamic.segments, pooling.depth_dynamic
-        )
+        sampler = self.samplers(depth, ["depth_dynamic"])["depth_dynamic"]
         numbers = sorted(sampler.needed_until)
         for number, frame in zip(numbers, depth.frames(numbers), strict=True):
             beat()

@@ -40,14 +40,15 @@ def train(store: str, out: str, **options: Any) -> None:
     "--fusion", type=click.Choice(["sum", "max", "product"]), help="Default: the recipe's."
 )
 @click.option("--folds", is_flag=True, help="Average the runs as folds, each on its own split.")
+@click.option("--report", metavar="FILE.html", help="Default: RUN/report-SPLIT.html.")
 @manifest_option
 @device_option
 @json_option
-def evaluate(runs: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def evaluate(runs: tuple[str, ...], as_json: bool, report: str | None, **options: Any) -> None:
     """Score a run on unseen clips. Several runs are fused by score."""
     from motionprint.train import evaluation
 
-    summary = evaluation.evaluate(runs, **options).summary()
+    summary = evaluation.evaluate(runs, report=report or True, **options).summary()
     if _leads():
         click.echo(json.dumps(summary, indent=2) if as_json else accuracy_table(summary))
 

@@ -86,20 +86,30 @@ def evaluate(
     folds: bool = False,
     manifest: str | Path | None = None,
     device: str = "auto",
+    report: RunPath | bool = True,
 ) -> Evaluation | Folds:
     """Score a run, or several fused by score, on `test` or else on the validation clips.
 
-    With `folds`, each run is scored on its own split and the results are averaged.
+    With `folds`, each run is scored on its own split and the results are averaged. `report` is
+    the HTML file to write; by default it goes in the run's folder, and False leaves it out.
     """
     paths = [runs] if isinstance(runs, str | os.PathLike) else runs
     require(bool(paths), "runs", paths, "one run or more")
     require(fusion in (None, *FUSIONS), "fusion", fusion, "sum, max or product")
+    file = None if isinstance(report, bool) else Path(report).expanduser()
+    is_page = file is None or file.suffix.lower() in (".html", ".htm")
+    require(is_page, "--report", str(file), "an .html file")
     opened = [open_run(path) for path in paths]
     given = store if store is None or isinstance(store, Store) else open_store(store)
-    if folds:
-        each = (_evaluate([run], given, split, fusion, manifest, device) for run in opened)
-        return Folds(tuple(each))
-    return _evaluate(opened, given, split, fusion, manifest, device)
+    groups = [[run] for run in opened] if folds else [opened]
+    each = tuple(_evaluate(group, given, split, fusion, manifest, device) for group in groups)
+
+    from motionprint.train.machine import find_machine
+    from motionprint.train.report import report_evaluation
+
+    if report and find_machine(device).leads:
+        report_evaluation(each, file)
+    return Folds(each) if folds else each[0]
 
 
 def _evaluate(

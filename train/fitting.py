@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from statistics import median
+from typing import TYPE_CHECKING, Any
 
 import filelock
 
@@ -55,6 +56,7 @@ def fit(
         design=design,
         store=str(store.path),
         pose_weights=store.weights,
+        **_usual_length(store, splits.train),
     )
     trained = splits.train + (splits.validation if rejoins(splits, chosen.train) else [])
     clips = RunClips(
@@ -88,6 +90,7 @@ def _train(
 
     from motionprint.train.loop import Training
     from motionprint.train.models.network import Network
+    from motionprint.train.report import report_training
 
     gpus = [machine.device] if machine.device.type == "cuda" else []
     with torch.random.fork_rng(gpus), torch.enable_grad():
@@ -99,13 +102,25 @@ def _train(
         with _claimed(folder, record, clips) if machine.leads else nullcontext():
             machine.gather(None)
             try:
-                Training(folder, record, store, splits, network, machine).run()
+                training = Training(folder, record, store, splits, network, machine)
+                training.run()
             except torch.OutOfMemoryError as error:
                 raise MotionprintError(
                     f"{machine.device} ran out of memory. Run the command again with a higher "
                     "--set train.accumulation, or with --set train.recompute=true."
                 ) from error
+            if machine.leads:
+                report_training(runs.open_run(folder), store, splits, training.held_out())
         machine.gather(None)
+
+
+def _usual_length(store: Store, ids: list[str]) -> dict[str, Any]:
+    """The length of a window for `predict`, from a sample of the training clips."""
+    facts = [store[id].facts for id in ids[:: 1 + len(ids) // 2000]]
+    return {
+        "clip_frames": median(clip.frame_count for clip in facts),
+        "clip_seconds": median([clip.frame_count / clip.fps for clip in facts if clip.fps] or [0]),
+    }
 
 
 def _readable(splits: Splits, store: Store, design: Design) -> Splits:

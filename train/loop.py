@@ -16,6 +16,7 @@ from torch import Tensor
 from motionprint.pipeline.errors import MotionprintError
 from motionprint.pipeline.store.reader import Store
 from motionprint.pipeline.terminal import counted, duration, progress
+from motionprint.train.board import Board
 from motionprint.train.checkpoints import load_tensors, save_tensors, under
 from motionprint.train.data.feed import Feed
 from motionprint.train.learner import Learner, Portion
@@ -75,6 +76,7 @@ class Training:
         if self.machine.leads:
             with (self.folder / METRICS).open("ab") as metrics:
                 metrics.truncate(min(self.position.metrics_bytes, metrics.tell()))
+            self.board = Board(self.folder)
         for stage in stages_of(self.design)[self.position.stage :]:
             self._run_stage(stage)
             done = self.position
@@ -176,6 +178,7 @@ class Training:
             with (self.folder / METRICS).open("ab") as metrics:
                 metrics.write(json.dumps(line).encode() + b"\n")
                 self.position.metrics_bytes = metrics.tell()
+            self.board.add(line)
         return line
 
     def _validate(self, stage: Stage, ids: list[str]) -> dict[str, float]:
@@ -197,20 +200,25 @@ class Training:
                 if name.startswith(prefixes):
                     self.extras[f"best.{name}"] = tensor.to("cpu", copy=True)
         rows = np.isin(self.splits.validation, ids)
-        for head in stage.heads if self.design.model.weigh_streams else ():
+        for head in stage.heads:
             table = np.zeros((len(rows), 1 + len(self.design.classes)), np.float32)
             table[rows] = np.column_stack([scores.presence[head], scores.probabilities[head]])
             self.extras[f"held_out.{head}"] = torch.from_numpy(table)
         return metrics | {"val_loss": loss}
 
-    def _stream_weights(self) -> dict[str, float]:
-        tables = {head: t.numpy() for head, t in sorted(under("held_out.", self.extras).items())}
-        if len(tables) < 2:
-            return {}
-        scores = Scores(
+    def held_out(self) -> Scores:
+        """Each head's scores for the validation clips, from before any of them rejoined."""
+        kept = under("held_out.", self.extras)
+        tables = {head: kept[head].numpy() for head in self.design.heads if head in kept}
+        return Scores(
             {head: table[:, 1:] for head, table in tables.items()},
             {head: table[:, 0] for head, table in tables.items()},
         )
+
+    def _stream_weights(self) -> dict[str, float]:
+        scores = self.held_out()
+        if len(scores.probabilities) < 2 or not self.design.model.weigh_streams:
+            return {}
         return fit_weights(scores, np.array([self.labels[id] for id in self.splits.validation]))
 
     def _save(self, learner: Learner) -> None:

@@ -36,6 +36,8 @@ class RunRecord(msgspec.Struct, frozen=True, kw_only=True):
     store: str
     pose_weights: dict[str, str]
     stream_weights: dict[str, float] = {}  # In the fused score, by head. 1 where not given.
+    clip_frames: float = 0.0  # The median length of the training clips ...
+    clip_seconds: float = 0.0  # ... and of those that have a frame rate; else 0.
 
 
 class RunClips(msgspec.Struct, frozen=True, kw_only=True):

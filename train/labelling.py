@@ -1,0 +1,184 @@
+"""One clip to its predictions: as a whole, for each person, or for each span of time."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from motionprint.pipeline.clip import Clip
+from motionprint.pipeline.config import require
+from motionprint.pipeline.errors import ClipError
+from motionprint.pipeline.extractor import Extractor
+from motionprint.pipeline.needs import features_of
+from motionprint.pipeline.settings import ExtractSettings
+from motionprint.pipeline.tensors import ClipTensors
+from motionprint.pipeline.terminal import progress
+from motionprint.pipeline.windows import USUAL_RATE, Scan, Window
+from motionprint.train.render import Caption, render_clip
+from motionprint.train.runs import RunRecord
+from motionprint.train.spans import Span, join_windows
+
+Subjects = dict[int | None, list[Span]]  # By the scan's number of a person; None for the scene.
+STRIDES = 6  # In a window's length, by default.
+USUAL_SECONDS = 2.0  # For a run that does not know the length of its clips.
+CROWD = 16  # People followed at once, for a label each.
+
+
+@dataclass(frozen=True)
+class Choice:
+    label: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The action of a clip, of one person in it, or of a span of its time."""
+
+    id: str
+    label: str | None = None  # None if the clip failed.
+    score: float | None = None
+    top: tuple[Choice, ...] = ()  # The likeliest classes, starting with `label`.
+    person: int | None = None  # From 1, in order of appearance.
+    start: float | None = None  # Seconds in the file, where it has a frame rate.
+    end: float | None = None
+    start_frame: int | None = None
+    end_frame: int | None = None  # Not included.
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Question:
+    top: int
+    window: float | Literal["auto"] | None
+    stride: float | None
+    per_person: bool
+    renders: bool
+
+    def __post_init__(self) -> None:
+        require(self.top >= 1, "--top", self.top, "at least 1")
+        window = None if self.window == "auto" else self.window
+        for name, value in (("--window", window), ("--stride", self.stride)):
+            fits = value is None or (not isinstance(value, str) and 0 < value < math.inf)
+            require(fits, name, value, "a number of seconds above 0")
+        require(bool(self.window or not self.stride), "--stride", self.stride, "used with --window")
+
+
+@dataclass(frozen=True)
+class Labeller:
+    record: RunRecord
+    question: Question
+    # A clip's probabilities, and whether any stream had something to go on.
+    score: Callable[[ClipTensors], tuple[np.ndarray, bool]]
+    check: Callable[[], None]  # Raises when the work is no longer wanted.
+    threads: int
+    shows_progress: bool
+
+    @property
+    def settings(self) -> ExtractSettings:
+        """What the extractor must make."""
+        settings, question = replace(self.record.design.extract, views=1), self.question
+        if question.per_person or question.renders:
+            settings = replace(settings, features=(*settings.features, "keypoints"))
+        if question.per_person or question.window:  # Each window then keeps its own main people.
+            people = settings.pose.people
+            followed = max(people, CROWD if question.per_person else min(2 * people, CROWD))
+            settings = replace(settings, pose=replace(settings.pose, people=followed))
+        return settings
+
+    def label(self, clip: Clip, extractor: Extractor, file: Path | None) -> list[Prediction]:
+        """With `file`, the labelled video is written there."""
+        design = self.record.design
+        if not features_of(clip, design.extract):
+            raise ClipError(f"{clip.files()}: {design.needs()}")
+        if not (self.question.window or self.question.per_person):
+            return [self._as_a_whole(clip, extractor, file)]
+        scan = Scan(extractor, clip)
+        subjects = self._spans(clip, scan)
+        predictions = []
+        captions: dict[int | None, list[Caption]] = defaultdict(list)
+        for number, (subject, spans) in enumerate(subjects.items(), 1):
+            for span in spans:
+                prediction = replace(
+                    self._ranked(clip, span.probabilities),
+                    person=None if subject is None else number,
+                    start=_rounded(scan.seconds(span.start)),
+                    end=_rounded(scan.seconds(span.stop)),
+                    start_frame=scan.first_frame + span.start,
+                    end_frame=scan.first_frame + span.stop,
+                )
+                predictions.append(prediction)
+                captions[subject].append((span.start, span.stop, _caption(prediction)))
+        if file:
+            render_clip(file, clip, scan, captions, self.threads, self.check)
+        return predictions
+
+    def _as_a_whole(self, clip: Clip, extractor: Extractor, file: Path | None) -> Prediction:
+        tensors = self._readable(clip, extractor.extract(clip))
+        prediction = self._ranked(clip, self.score(tensors)[0])
+        if file:
+            scan = Scan(extractor, clip)
+            scan.find_people(tensors)
+            captions = [(0, scan.total, _caption(prediction))]
+            render_clip(file, clip, scan, {None: captions}, self.threads, self.check)
+        return prediction
+
+    def _spans(self, clip: Clip, scan: Scan) -> Subjects:
+        question = self.question
+        length = min(self._window_frames(scan), scan.total)
+        scored: Subjects = defaultdict(list)
+        for window in self._windows(scan, length if question.window else scan.total):
+            self.check()
+            parts: dict = (
+                scan.people(window, length // 2) if question.per_person else {None: window}
+            )
+            for subject, part in parts.items():
+                probabilities, informed = self.score(self._readable(clip, part.tensors))
+                if informed:
+                    scored[subject].append(Span(part.start, part.stop, probabilities))
+        if not scored:
+            raise ClipError(f"{clip.files()}: nobody is in view for long enough to be labelled.")
+        by_appearance = sorted(scored, key=lambda subject: scored[subject][0].start)
+        return {subject: list(join_windows(scored[subject], length)) for subject in by_appearance}
+
+    def _windows(self, scan: Scan, length: int) -> Iterator[Window]:
+        seconds = self.question.stride
+        stride = seconds * (scan.fps or USUAL_RATE) if seconds else length / STRIDES
+        starts = scan.starts(length, max(round(stride), 1))
+        shown = self.shows_progress and len(starts) > 1
+        with progress("Windows", len(starts)) if shown else nullcontext(lambda _: None) as advance:
+            for window in scan.windows(starts, length, self.record.design.extract.pose.people):
+                yield window
+                advance(1)
+
+    def _window_frames(self, scan: Scan) -> int:
+        asked, record = self.question.window, self.record
+        if asked and asked != "auto":
+            frames = asked * (scan.fps or USUAL_RATE)
+        else:
+            frames = record.clip_seconds * scan.fps or record.clip_frames
+        return max(round(frames or USUAL_SECONDS * (scan.fps or USUAL_RATE)), 1)
+
+    def _readable(self, clip: Clip, tensors: ClipTensors) -> ClipTensors:
+        if not self.record.design.streams_in(tensors):
+            raise ClipError(f"{clip.files()}: {self.record.design.needs()}")
+        return tensors
+
+    def _ranked(self, clip: Clip, probabilities: np.ndarray) -> Prediction:
+        best = np.argsort(-probabilities, kind="stable")[: self.question.top]
+        classes = self.record.design.classes
+        top = tuple(Choice(classes[n], round(float(probabilities[n]), 6)) for n in best)
+        return Prediction(clip.id, top[0].label, top[0].score, top)
+
+
+def _caption(prediction: Prediction) -> str:
+    who = f"{prediction.person}: " if prediction.person else ""
+    return f"{who}{prediction.label} {prediction.score:.0%}"
+
+
+def _rounded(seconds: float | None) -> float | None:
+    return None if seconds is None else round(seconds, 3)
