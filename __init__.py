@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from motionprint.pipeline.errors import MotionprintError as MotionprintError
     from motionprint.pipeline.features.dynamic import dynamic_image as dynamic_image
     from motionprint.pipeline.features.heatmaps import render_heatmaps as render_heatmaps
+    from motionprint.pipeline.preview import preview as preview
     from motionprint.pipeline.store.reader import open_store as open_store
+    from motionprint.train.dataset import StoreDataset as StoreDataset
     from motionprint.train.evaluation import evaluate as evaluate
     from motionprint.train.extraction import extract as extract
     from motionprint.train.fitting import fit as fit
@@ -20,12 +22,14 @@ __version__ = "0.1.0"
 
 _MODULES = {
     "MotionprintError": "pipeline.errors",
+    "StoreDataset": "train.dataset",
     "dynamic_image": "pipeline.features.dynamic",
     "evaluate": "train.evaluation",
     "extract": "train.extraction",
     "fit": "train.fitting",
     "load": "train.recogniser",
     "open_store": "pipeline.store.reader",
+    "preview": "pipeline.preview",
     "render_heatmaps": "pipeline.features.heatmaps",
 }
 __all__ = list(_MODULES)

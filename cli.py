@@ -14,6 +14,7 @@ from motionprint.pipeline.errors import MotionprintError, UsageError
 from motionprint.pipeline.terminal import plain, say
 from motionprint.train import commands as train_commands
 from motionprint.train.predict_command import predict
+from motionprint.train.share_commands import export, preview
 
 PATH = click.Path(path_type=Path)
 SOME_FAILED = 3
@@ -47,18 +48,6 @@ def extract(source: Path, store: Path, **options: Any) -> None:
     click.echo(plain(summary))
     if getattr(summary, "failed", None):
         sys.exit(SOME_FAILED)
-
-
-@group.command()
-@click.argument("source", metavar="RUN|STORE", type=PATH)
-@click.argument("out", type=PATH)
-def export(source: Path, out: Path) -> None:
-    """Write a run as .onnx, or a store as .h5 or .pkl."""
-    from motionprint.pipeline.export import export_store
-    from motionprint.pipeline.store.reader import open_store
-
-    export_store(open_store(source), out)
-    click.echo(plain(f"Wrote {out}."))
 
 
 @group.command()
@@ -102,6 +91,8 @@ for command in (
     train_commands.evaluate,
     train_commands.recipes,
     predict,
+    preview,
+    export,
 ):
     group.add_command(command)
 

@@ -115,6 +115,11 @@ def whole_process(scratch):
         row(name, len(videos), f"{ours:.1f} s", *ratios)
 
 
+def agreement_row(*cells, scores):
+    pooled, worst = np.concatenate(scores), min(np.mean(clip) for clip in scores if clip)
+    row(*cells, len(pooled), f"{pooled.mean():.3f}", f"{worst:.3f}", (pooled == 0).sum())
+
+
 def pose(scratch):
     """None of these clips but two everyday ones was used to choose follow mode's constants."""
     sets = {
@@ -138,16 +143,7 @@ def pose(scratch):
             for v, e in expected.items()
         }
         for name, videos in (sets | {"all": everything}).items():
-            pooled = np.concatenate([scores[video] for video in videos])
-            worst = min(np.mean(scores[video]) for video in videos if scores[video])
-            row(
-                frames,
-                name,
-                len(pooled),
-                f"{pooled.mean():.3f}",
-                f"{worst:.3f}",
-                (pooled == 0).sum(),
-            )
+            agreement_row(frames, name, scores=[scores[video] for video in videos])
     frames = sum(len(each.people) for each in expected.values())
     theirs = sum(each.seconds for each in expected.values())
     table("pose on every frame", "frames", "ours, with start-up", "`predict`, warm", "ratio")
@@ -168,6 +164,27 @@ def mmaction_heatmaps(points):
         for a, b in peer.LIMBS:
             ends = places[:, a], places[:, b], scores[:, a], scores[:, b]
             target.generate_a_limb_heatmap(planes[1 + b % 2], *ends)
+
+
+def default_agreement(scratch):
+    """Untimed. With two slots, the rest of a crowd counts as missed."""
+    model, sets = ultralytics(), {"UTD-MHAD": clips.utd(), "everyday": clips.people()}
+    table("with every default", "people", "mean OKS", "worst clip", "missed")
+    everyone = []
+    for name, videos in sets.items():
+        motionprint.extract(listing(scratch, videos), empty(scratch / "store"))
+        found = motionprint.open_store(scratch / "store")
+        scores = [
+            agreement.similarities(
+                agreement.reference(model, v),
+                found[v.stem]["keypoint_frames"],
+                found[v.stem]["keypoints"],
+            )
+            for v in videos
+        ]
+        agreement_row(name, scores=scores)
+        everyone += scores
+    agreement_row("both", scores=everyone)
 
 
 def heatmaps(scratch):
@@ -344,6 +361,7 @@ def gpu_pose(scratch):
 STAGES = (
     whole_process,
     pose,
+    default_agreement,
     heatmaps,
     dynamic_images,
     batches,

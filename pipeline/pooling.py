@@ -71,7 +71,7 @@ def rgb_dynamic(pictures: list[Picture], size: Size, settings: DynamicSettings) 
         dynamic.pool_shrunk(run, np.array([*weights.values()]), *stored_size)
         for run in zip(*(each.arrays for each in planes), strict=True)
     ]
-    pooled = cv2.transform(cv2.merge(pooled_planes), planes[0].to_rgb)
+    pooled = dynamic.mix_colours(tuple(pooled_planes), planes[0].to_rgb)
     if dynamic.is_still(pooled, len(pictures), dynamic.GREY_NOISE):
         return np.full((size[1], size[0], 3), dynamic.FLAT, np.uint8)
     if settings.method == "exact":

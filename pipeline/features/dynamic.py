@@ -103,6 +103,22 @@ def to_grey_levels(image: np.ndarray) -> np.ndarray:
     return cv2.convertScaleAbs(rows, alpha=scale, beta=-low * scale).reshape(image.shape)
 
 
+@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+def mix_colours(planes: tuple[np.ndarray, ...], to_rgb: np.ndarray) -> np.ndarray:
+    """One or three float32 planes [H, W] as RGB [H, W, 3], through the matrix `to_rgb`."""
+    first, second, third = planes[0].ravel(), planes[len(planes) // 2].ravel(), planes[-1].ravel()
+    padded = np.zeros((3, 3), np.float32)
+    padded[:, : len(planes)] = to_rgb
+    r0, r1, r2, g0, g1, g2, b0, b1, b2 = padded.ravel()
+    rgb = np.empty(3 * len(first), np.float32)
+    for index in range(len(first)):
+        y, u, v = first[index], second[index], third[index]
+        rgb[3 * index] = r0 * y + r1 * u + r2 * v
+        rgb[3 * index + 1] = g0 * y + g1 * u + g2 * v
+        rgb[3 * index + 2] = b0 * y + b1 * u + b2 * v
+    return rgb.reshape((*planes[0].shape, 3))
+
+
 def _row_major(plane: np.ndarray) -> np.ndarray:
     """A plane's memory as one run, row padding included, which lets the kernel vectorise."""
     if plane.flags.c_contiguous:
@@ -145,13 +161,25 @@ def _shrink_columns(image: np.ndarray, width: int) -> np.ndarray:
         for tap in range(taps):
             overlap = min(stop, (first + tap + 1) * width) - max(start, (first + tap) * width)
             shares[tap, target] = max(overlap, 0) / columns
-    shrunk = np.zeros((height, width), np.float32)
-    for row in range(height):
-        sums = shrunk[row]
-        for tap in range(min(taps, columns)):
-            source, share = image[row, tap:], shares[tap]
-            for target in range(width):
-                sums[target] += share[target] * source[firsts[target]]
+    # Four rows at a time share each look-up of a tap.
+    shrunk = np.empty((height, width), np.float32)
+    for top in range(0, height, 4):
+        a, b, c, d = (
+            top,
+            min(top + 1, height - 1),
+            min(top + 2, height - 1),
+            min(top + 3, height - 1),
+        )
+        for target in range(width):
+            sum_a = sum_b = sum_c = sum_d = np.float32(0)
+            for tap in range(min(taps, columns)):
+                column, share = np.uint32(firsts[target] + tap), shares[tap, target]
+                sum_a += share * image[a, column]
+                sum_b += share * image[b, column]
+                sum_c += share * image[c, column]
+                sum_d += share * image[d, column]
+            shrunk[a, target], shrunk[b, target] = sum_a, sum_b
+            shrunk[c, target], shrunk[d, target] = sum_c, sum_d
     return shrunk
 
 
