@@ -27,10 +27,10 @@ class Strip:
     height: int
 
 
-def strip(images: np.ndarray | None) -> Strip | None:
+def strip(images: np.ndarray | None, gap: int = 3) -> Strip | None:
     if images is None:
         return None
-    picture = side_by_side(images)
+    picture = side_by_side(images, gap)
     return Strip(data_url(picture), len(images), picture.shape[1], picture.shape[0])
 
 

@@ -105,7 +105,7 @@ def _card(store: Store, doubts: Mapping[str, str], id: str) -> dict[str, Any]:
     try:
         return card | {
             "frames": strip(thumbnails.posed_frames(tensors, settings, HEIGHT, IMAGES)),
-            "heatmaps": strip(thumbnails.heatmaps(tensors, settings, HEATMAP_SIDE)),
+            "heatmaps": strip(thumbnails.heatmaps(tensors, settings, HEATMAP_SIDE), gap=0),
             "dynamic": [
                 (title, strip(thumbnails.dynamic_images(tensors, name, DYNAMIC_HEIGHT, IMAGES)))
                 for title, name in (("RGB", "rgb_dynamic"), ("Depth", "depth_dynamic"))

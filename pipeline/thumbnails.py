@@ -66,8 +66,9 @@ def dynamic_images(clip: ClipTensors, name: str, height: int, count: int) -> np.
     return _resized(clip[name][_spread(clip.shapes[name][1], count)], height)
 
 
-def side_by_side(images: np.ndarray) -> np.ndarray:
-    return np.concatenate(list(images), axis=1)
+def side_by_side(images: np.ndarray, gap: int = 0, shade: int = INK[0]) -> np.ndarray:
+    spaced = np.pad(images, [(0, 0), (0, 0), (gap, 0), (0, 0)], constant_values=shade)
+    return np.concatenate(list(spaced), axis=1)[:, gap:]
 
 
 def _spread(total: int, count: int) -> np.ndarray:

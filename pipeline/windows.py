@@ -210,7 +210,7 @@ class Scan:
             estimate = self._extractor.estimator.estimate(
                 islice(pictures, len(stretch)), self.sightings.size, stretch[-1], boxes
             )
-            self.sightings.add(stretch, estimate.points, estimate.tracks)
+            self.sightings.add(stretch, estimate.points, estimate.tracks, detected=not boxes)
             yield stretch[-1]
 
     def _pose_grid(self, length: int) -> np.ndarray:

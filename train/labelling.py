@@ -26,6 +26,7 @@ from motionprint.train.spans import Span, join_windows
 Subjects = dict[int | None, list[Span]]  # By the scan's number of a person; None for the scene.
 STRIDES = 6  # In a window's length, by default.
 USUAL_SECONDS = 2.0  # For a run that does not know the length of its clips.
+NOBODY = "nobody was found, and the model reads only poses here"
 CROWD = 16  # People followed at once, for a label each.
 
 
@@ -48,6 +49,7 @@ class Prediction:
     end: float | None = None
     start_frame: int | None = None
     end_frame: int | None = None  # Not included.
+    note: str | None = None  # Why the label deserves less trust than its score says.
     error: str | None = None
 
 
@@ -119,7 +121,8 @@ class Labeller:
 
     def _as_a_whole(self, clip: Clip, extractor: Extractor, file: Path | None) -> Prediction:
         tensors = self._readable(clip, extractor.extract(clip))
-        prediction = self._ranked(clip, self.score(tensors)[0])
+        probabilities, informed = self.score(tensors)
+        prediction = replace(self._ranked(clip, probabilities), note=None if informed else NOBODY)
         if file:
             scan = Scan(extractor, clip)
             scan.find_people(tensors)

@@ -72,17 +72,17 @@ def predict(
         *(TIMES if options["per_person"] or options["window"] else []),
     ]
     if as_json:
-        keys = ["id", *places, "label", "score", "top", "error"]
+        keys = ["id", *places, "label", "score", "top", "note", "error"]
         records = [{key: row[key] for key in keys} for row in map(asdict, predictions)]
         click.echo(json.dumps(records, indent=2))
     elif as_csv:
         _write_csv(predictions, places)
     elif labelled := [one for one in predictions if not one.error]:
         click.echo(_table(labelled, places))
-    failed = [one for one in predictions if one.error]
-    for one in failed:
-        say(f"{one.id} failed: {one.error}")
-    if failed:
+    for one in predictions:
+        if one.error or one.note:
+            say(f"{one.id} failed: {one.error}" if one.error else f"{one.id}: {one.note}.")
+    if any(one.error for one in predictions):
         raise click.exceptions.Exit(SOME_FAILED)
 
 
@@ -92,13 +92,14 @@ def _write_csv(predictions: Sequence["Prediction"], places: list[str]) -> None:
     ranks = range(2, max(len(one.top) for one in predictions) + 1)
     scores = ["label", "score", *(f"{name}_{n}" for n in ranks for name in ("label", "score"))]
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["id", *places, *scores, "error"])
+    writer.writerow(["id", *places, *scores, "note", "error"])
     for one in predictions:
         cells = [cell for choice in one.top for cell in (choice.label, f"{choice.score:.6f}")]
         row = [
             one.id,
             *(getattr(one, n) for n in places),
             *(cells or [""] * len(scores)),
+            one.note,
             one.error,
         ]
         writer.writerow(as_text(plain(cell)) if isinstance(cell, str) else cell for cell in row)

@@ -22,6 +22,7 @@ from motionprint.train.runs import replacing
 CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}
 ENDING = ".labelled.mp4"
 TICK = Fraction(1, 90_000)  # Seconds.
+LEAST_TICKS = 90  # Between two frames: Matroska counts in milliseconds.
 BLANK_SIDE = 640  # Pixels, for poses that have no video.
 Caption = tuple[int, int, str]  # From a frame, until before another, these words.
 
@@ -78,7 +79,7 @@ def render_clip(
             rate = Fraction(scan.fps or USUAL_RATE).limit_denominator(1001)
             stream = container.add_stream("libx264", rate, options)
             assert isinstance(stream, av.VideoStream)
-            encoder, begins, last = stream.codec_context, scan.seconds(0) or 0, -1
+            encoder, begins, last = stream.codec_context, scan.seconds(0) or 0, -LEAST_TICKS
             encoder.time_base, encoder.pix_fmt = TICK, "yuv420p"
             encoder.colorspace, encoder.color_range = 6, 1  # BT.601 in TV range, as converted.
             for number, picture in enumerate(_pictures(clip, scan)):
@@ -92,7 +93,7 @@ def render_clip(
                 frame = av.VideoFrame.from_ndarray(picture, "rgb24")
                 seconds = (scan.seconds(number) or number / USUAL_RATE) - begins
                 frame.time_base = TICK
-                frame.pts = last = max(round(seconds / TICK), last + 90)
+                frame.pts = last = max(round(seconds / TICK), last + LEAST_TICKS)
                 container.mux(stream.encode(frame))
             container.mux(stream.encode())
 

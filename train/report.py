@@ -28,7 +28,7 @@ HELD_OUT = "held-out"
 Z = 1.959964  # For 95%.
 MISTAKES, PAIRS = 12, 15
 MOST_IN_TABLE = 40  # With more classes, the confusion matrix is a picture.
-HEIGHT, IMAGES = 128, 4
+HEIGHT, IMAGES = 144, 4
 RIGHT, WRONG = (59, 125, 240), (232, 72, 85)
 
 
