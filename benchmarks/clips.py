@@ -35,13 +35,15 @@ def frames_of(path: Path) -> Iterator[np.ndarray]:
         yield frame
 
 
-def write_h264(path: Path, frames: Iterable[np.ndarray], size: tuple[int, int]) -> Path:
+def write_h264(
+    path: Path, frames: Iterable[np.ndarray], size: tuple[int, int], rate: int = 30
+) -> Path:
     """Encode BGR `frames` at `size`, unless an earlier run did."""
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f".{path.name}")
         with av.open(partial, "w") as container:
-            stream = container.add_stream("libx264", 30, {"preset": "veryfast", "crf": "20"})
+            stream = container.add_stream("libx264", rate, {"preset": "veryfast", "crf": "20"})
             stream.codec_context.width, stream.codec_context.height = size
             for frame in frames:
                 picture = cv2.resize(frame, size, interpolation=cv2.INTER_CUBIC)

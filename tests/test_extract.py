@@ -191,6 +191,16 @@ def test_reuse_gives_what_a_fresh_extraction_would(original, tmp_path, change):
     assert_same_store(tmp_path / "fresh", tmp_path / "reused")
 
 
+def test_an_edited_skeleton_file_is_another_setting(original, tmp_path):
+    skeleton, manifest = tmp_path / "mine.toml", original / "data" / "clips.csv"
+    overrides = SMALL | {"extract.pose.skeleton": skeleton}
+    skeleton.write_text("joints = 17\nlimbs = [[0, 1]]")
+    assert extract(manifest, tmp_path / "store", overrides=overrides).extracted == 5
+    skeleton.write_text("joints = 17\nlimbs = [[0, 2]]")
+    with pytest.raises(MotionprintError, match=r"pose\.skeleton: SHA-256"):
+        extract(manifest, tmp_path / "store", overrides=overrides)
+
+
 @pytest.mark.parametrize("occupant", ["notes.txt", "zarr.json", "packs/mine.txt"])
 def test_a_destination_that_is_not_a_store_is_left_alone(original, tmp_path, occupant):
     (tmp_path / occupant).parent.mkdir(exist_ok=True)

@@ -22,7 +22,7 @@ from motionprint.pipeline.farm.job import Job, Order, Outcome
 from motionprint.pipeline.farm.summary import Estimate, Summary, summarise
 from motionprint.pipeline.needs import unaffected_features, uses_pose_model
 from motionprint.pipeline.pose.devices import check_device_name, pose_devices
-from motionprint.pipeline.pose.weights import pose_weights
+from motionprint.pipeline.pose.weights import pose_weights, sha256
 from motionprint.pipeline.settings import ExtractSettings
 from motionprint.pipeline.skeletons import find_skeleton
 from motionprint.pipeline.sources.listing import read_clips
@@ -87,11 +87,13 @@ def _job(
     named = {name: getattr(settings.pose, name) for name in ("model", "detector", "skeleton")}
     paths = {n: str(Path(v).expanduser().absolute()) for n, v in named.items() if Path(v).suffix}
     settings = replace(settings, pose=replace(settings.pose, **paths))  # type: ignore[arg-type]
+    weights = {}
     if settings.pose.skeleton:
         find_skeleton(settings.pose.skeleton)
-    weights = {}
+    if "skeleton" in paths:
+        weights["extract.pose.skeleton"] = sha256(Path(paths["skeleton"]))
     if any(uses_pose_model(clip, settings) for clip in clips):
-        weights = {name: found.sha256 for name, found in pose_weights(settings.pose).items()}
+        weights |= {name: found.sha256 for name, found in pose_weights(settings.pose).items()}
     reusable: list[str] = []
     if reuse:
         old = open_store(reuse)
@@ -169,7 +171,8 @@ def _run_round(job: Job, orders: list[Order], workers: int | None, client: Any) 
 
 def _default_workers(job: Job) -> int:
     cores, devices = schedulers.usable_cores(), pose_devices(job.device)
-    return min(cores, PER_GPU * len(devices)) if job.weights and devices != ["cpu"] else cores
+    on_gpus = "extract.pose.model" in job.weights and devices != ["cpu"]
+    return min(cores, PER_GPU * len(devices)) if on_gpus else cores
 
 
 def _errors(outcomes: list[Outcome]) -> dict[str, str]:

@@ -52,6 +52,10 @@ def run_locally(job: Job, orders: Sequence[Order], workers: int, report: Report)
 
 
 def run_on_cluster(job: Job, orders: Sequence[Order], client: "Client", report: Report) -> None:
+    try:  # It unpickles each task.
+        client.run_on_scheduler(supervisor.unfit, job)
+    except ImportError as error:
+        raise MotionprintError(f"The scheduler lacks motionprint {job.version}: {error}") from None
     if not client.nthreads():
         say("Waiting for a worker to join the cluster.")
         client.wait_for_workers(1)

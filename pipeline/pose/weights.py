@@ -75,7 +75,7 @@ def find_weights(model: str) -> Weights:
         return _find_release(RELEASES[model])
     path = Path(model).expanduser()
     if path.is_file():
-        return Weights(path.absolute(), _sha256(path))
+        return Weights(path.absolute(), sha256(path))
     if path.suffix:
         raise MotionprintError(f"The pose model {path} does not exist.")
     raise UsageError(f"Unknown pose model {model}. {suggestion(model, RELEASES)}")
@@ -118,7 +118,7 @@ def _find_release(release: Release) -> Weights:
 
 
 def _checked(path: Path, release: Release) -> Weights:
-    digest = _sha256(path)
+    digest = sha256(path)
     if not digest.startswith(release.sha256):
         raise MotionprintError(
             f"{path} is not the file published at {release.url}: its SHA-256 is {digest}. "
@@ -127,7 +127,7 @@ def _checked(path: Path, release: Release) -> Weights:
     return Weights(path.absolute(), digest)
 
 
-def _sha256(path: Path) -> str:
+def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -145,7 +145,7 @@ def read_settings(path: Path) -> ExtractSettings:
 
 
 def read_weights(path: Path) -> dict[str, str]:
-    """SHA-256 of the pose weights, by the setting that names them. Empty until pose has run."""
+    """SHA-256 of the pose weights and of a user's skeleton, by the setting that names each."""
     return read_record(path / WEIGHTS, dict[str, str]) if (path / WEIGHTS).exists() else {}
 
 

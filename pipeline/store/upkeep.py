@@ -17,9 +17,6 @@ from motionprint.pipeline.store.ledger import Ledger, read_ledger, read_listings
 from motionprint.pipeline.store.reader import check_format, is_store, read_settings, read_weights
 from motionprint.pipeline.store.writer import write_receipt
 
-# Weights are compared by their hash, so a file may be moved or renamed.
-NAMED_WEIGHTS = ("extract.pose.model", "extract.pose.detector")
-
 
 def changed_settings(
     old: ExtractSettings,
@@ -29,12 +26,12 @@ def changed_settings(
 ) -> dict[str, tuple[object, object]]:
     """The settings that differ, with the old and the new value."""
     changes = differences(old, new, "extract.")
-    for name in NAMED_WEIGHTS:
-        if name in old_weights and name in new_weights:
-            changes.pop(name, None)
-            before, now = old_weights[name], new_weights[name]
-            if before != now:
-                changes[name] = f"SHA-256 {before[:12]}", f"SHA-256 {now[:12]}"
+    # A setting that names a file is judged by the file's hash, so the file may move.
+    for name in sorted(old_weights.keys() & new_weights.keys()):
+        changes.pop(name, None)
+        before, now = old_weights[name], new_weights[name]
+        if before != now:
+            changes[name] = f"SHA-256 {before[:12]}", f"SHA-256 {now[:12]}"
     return changes
 
 
