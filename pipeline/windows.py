@@ -17,6 +17,8 @@ from motionprint.pipeline.features.sampling import pose_frames
 from motionprint.pipeline.needs import features_of, uses_pose_model
 from motionprint.pipeline.pooling import Sampler
 from motionprint.pipeline.pose.sightings import Sightings
+from motionprint.pipeline.pose.tracking import PATIENCE
+from motionprint.pipeline.skeletons import Skeleton
 from motionprint.pipeline.sources.boxes import read_boxes
 from motionprint.pipeline.sources.depth import open_depth
 from motionprint.pipeline.sources.video import open_video, rgb_timeline
@@ -24,7 +26,8 @@ from motionprint.pipeline.tensors import ClipFacts, ClipTensors, FreshClip
 
 Arrays = dict[str, np.ndarray]
 RGB = ("frames", "rgb_dynamic")
-STRETCH = 128  # Pose frames tracked at a time. The pictures of their windows wait in memory.
+STRETCH = 128  # Pose frames tracked at a time, at most.
+WAITING = 32  # Windows in a stretch, about: their pictures wait in memory for its poses.
 TRACKING_RATE = 8  # Pose frames a second, at least: with fewer, people who cross change places.
 USUAL_RATE = 30.0  # Frames a second, where a length is needed and the recording has no rate.
 
@@ -103,7 +106,7 @@ class Scan:
             self.sightings.add(poses.frames, poses.points, poses.tracks)
             return
         pictures = (picture.rgb() for picture in self._video.pictures(grid.tolist()))
-        deque(self._track(grid, zip(grid.tolist(), pictures, strict=True)), 0)
+        deque(self._track(grid, zip(grid.tolist(), pictures, strict=True), STRETCH), 0)
 
     def people(self, window: Window, least: int) -> dict[int, Window]:
         """For each person in view for `least` frames or more, the window as if they were alone."""
@@ -113,7 +116,7 @@ class Scan:
         first, length = self._share(window.start, window.stop - window.start, sightings.total)
         scale = self.total / sightings.total
         numbers, poses = sightings.by_person(first, first + length)
-        seen = poses.at(np.arange(length))[..., 2].any(axis=2)
+        seen = poses.at(np.arange(length))[..., 2].max(axis=2) > 0
         kept = np.flatnonzero(seen.sum(axis=0) * scale >= max(least, 1e-9))
         people = {}
         for slot in kept.tolist():
@@ -141,7 +144,7 @@ class Scan:
 
     def _tensors(self, arrays: Arrays, start: int, length: int, slots: int) -> FreshClip:
         facts: dict[str, Any] = {"frame_count": length}
-        skeletons = {}
+        skeletons: dict[str, Skeleton] = {}
         if (sensor := self._sensor) and "keypoints" in self._wanted:
             first, count = self._share(start, length, sensor.facts.pose_frame_count)
             arrays |= {name: sensor[name][None, first : first + count] for name in sensor}
@@ -195,18 +198,19 @@ class Scan:
                 if number in for_pose:
                     yield number, picture.rgb()
 
-        stretches, reached = self._track(grid, decode()), -1
+        rows = min(max(WAITING * len(grid) // len(starts), PATIENCE), STRETCH)
+        stretches, reached = self._track(grid, decode(), rows), -1
         for start in starts:
             while reached < start + length - 1:
                 reached = next(stretches)
             yield pool.done.popleft()
 
-    def _track(self, grid: np.ndarray, pictures: Iterator) -> Iterator[int]:
-        """Add a stretch of `grid` to `sightings` at each step, and yield its last frame."""
+    def _track(self, grid: np.ndarray, pictures: Iterator, rows: int) -> Iterator[int]:
+        """Add up to `rows` of `grid` to `sightings` at each step, and yield its last frame."""
         assert self.sightings
         given = read_boxes(self._clip) if self._clip.boxes else None
         boxes = given and {number - self.first_frame: rows for number, rows in given.items()}
-        for stretch in np.array_split(grid, math.ceil(len(grid) / STRETCH)):
+        for stretch in np.array_split(grid, math.ceil(len(grid) / rows)):
             estimate = self._extractor.estimator.estimate(
                 islice(pictures, len(stretch)), self.sightings.size, stretch[-1], boxes
             )

@@ -33,6 +33,7 @@ EXTRACT = {
     "extract.frames.size": 48,
     "extract.dynamic.size": 48,
 }
+SIZES = {"extract.features": ["keypoints", "frames"], "extract.frames.size": 64}
 ORDER = ["squat", "wave", "jumping jacks", "kick", "squat"]
 
 
@@ -213,10 +214,10 @@ def test_each_window_equals_that_cut_of_the_clip_and_frames_are_read_once(store,
 
 def test_a_brief_third_label_at_a_join_is_dropped():
     labels = [0] * 6 + [2] + [1] * 6
-    scored = [Span(10 * n, 10 * n + 60, np.eye(3)[label]) for n, label in enumerate(labels)]
-    spans = list(join_windows(scored, 60))
+    scored = [Span(10 * n, 10 * n + 80, np.eye(3)[label]) for n, label in enumerate(labels)]
+    spans = list(join_windows(scored, 80))
     assert [span.probabilities.argmax() for span in spans] == [0, 1]
-    assert (spans[0].start, spans[1].stop) == (0, 180) and 85 <= spans[0].stop <= 95
+    assert (spans[0].start, spans[1].stop) == (0, 200) and 95 <= spans[0].stop <= 105
 
 
 @pytest.fixture(scope="module")
@@ -322,15 +323,23 @@ def test_real_video_is_scored_as_stored_and_scanned_once(
         for s in (1, 3, 5)
     ]
     write_manifest(clips, tmp_path / "clips.csv")
-    motionprint.extract(tmp_path / "clips.csv", tmp_path / "store", recipe="keypoints-light")
+    motionprint.extract(tmp_path / "clips.csv", tmp_path / "store", overrides=SIZES)
     changes = TINY | {"train.epochs": 100, "train.validation": 0}
-    run = motionprint.fit(tmp_path / "store", tmp_path / "run", overrides=changes)
+    store = motionprint.open_store(tmp_path / "store")
+    run = motionprint.fit(store, tmp_path / "run", recipe="keypoints-light", overrides=changes)
     recogniser, evaluation = motionprint.load(run), motionprint.evaluate(run, report=False)
     predictions = recogniser.predict([video(1, 5), video(4, 5)])
     ours = probabilities(predictions, recogniser.classes)
     np.testing.assert_allclose(ours, evaluation.probabilities, atol=1e-5)
     (alone,) = recogniser.predict(video(4, 5), per_person=True)
     assert alone.top == predictions[1].top
+
+    # Frames are cropped around the person, so this model needs poses though it reads none.
+    changes |= {"train.epochs": 5, "model.streams": ["frames"]}
+    pictures = motionprint.fit(store, tmp_path / "frames", overrides=changes)
+    predictions = motionprint.load(pictures).predict(video(1, 5))
+    stored = motionprint.evaluate(pictures, report=False).probabilities[:1]
+    np.testing.assert_allclose(probabilities(predictions, recogniser.classes), stored, atol=1e-5)
 
     frames = np.concatenate([decoded(video(action, 5)) for action in (4, 1, 4)])
     looks, detect = [], Yolo.detect

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import torch
 import xxhash
 from safetensors.torch import load_file, save_file
-from torch import Tensor
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from motionprint.pipeline.errors import DamageError
 from motionprint.train.models.network import Network
@@ -34,9 +36,21 @@ def load_tensors(file: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     return tensors, header
 
 
+class _Unfilled(TorchFunctionMode):
+    """Skips the random filling of weights that are about to be loaded: most of a build's time."""
+
+    FILLS = ("uniform_", "normal_", "kaiming_uniform_", "erfinv_", "mul_", "add_", "clamp_")
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        target = args[0] if args else (kwargs or {}).get("tensor")
+        if isinstance(target, nn.Parameter) and getattr(func, "__name__", "") in self.FILLS:
+            return target
+        return func(*args, **(kwargs or {}))
+
+
 def load_network(run: Run, device: torch.device | str = "cpu") -> Network:
     """A finished run's network, ready to score clips. Nothing is downloaded."""
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), _Unfilled():
         network = Network(run.design)
     network.load_state_dict(load_tensors(run.path / MODEL)[0])
     return network.to(device).eval().requires_grad_(False)

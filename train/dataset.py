@@ -80,7 +80,9 @@ class StoreDataset(Dataset):
         # torch's generator, as a DataLoader seeds it apart in each worker.
         view = int(torch.randint(self.store.settings.views, ())) if self.random_view else 0
         inputs = {
-            name: torch.from_numpy(np.require(self._array(clip, name, view), requirements="CW"))
+            name: torch.from_numpy(
+                np.require(self._array(clip, name, view), requirements=["C", "W"])
+            )
             for name in self.features
         }
         return self.transform(inputs) if self.transform else inputs, self.labels[index]

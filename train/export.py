@@ -86,7 +86,7 @@ def _convert(module: nn.Module, design: Design) -> Any:
 
 def _example(design: Design, clips: int) -> dict[str, np.ndarray]:
     random = np.random.default_rng(clips)
-    inputs = {}
+    inputs: dict[str, np.ndarray] = {}
     for stream in design.model.streams:
         shape = (clips, design.views(stream), *design.shape(stream))
         if stream.startswith("keypoints"):

@@ -14,9 +14,9 @@ from motionprint.pipeline.clip import Clip
 from motionprint.pipeline.config import require
 from motionprint.pipeline.errors import ClipError
 from motionprint.pipeline.extractor import Extractor
-from motionprint.pipeline.needs import features_of
+from motionprint.pipeline.needs import ARRAYS, features_of
 from motionprint.pipeline.settings import ExtractSettings
-from motionprint.pipeline.tensors import ClipTensors
+from motionprint.pipeline.tensors import ClipTensors, FreshClip
 from motionprint.pipeline.terminal import progress
 from motionprint.pipeline.windows import USUAL_RATE, Scan, Window
 from motionprint.train.render import Caption, render_clip
@@ -24,7 +24,7 @@ from motionprint.train.runs import RunRecord
 from motionprint.train.spans import Span, join_windows
 
 Subjects = dict[int | None, list[Span]]  # By the scan's number of a person; None for the scene.
-STRIDES = 6  # In a window's length, by default.
+STRIDES = 8  # In a window's length, by default.
 USUAL_SECONDS = 2.0  # For a run that does not know the length of its clips.
 NOBODY = "nobody was found, and the model reads only poses here"
 CROWD = 16  # People followed at once, for a label each.
@@ -120,8 +120,8 @@ class Labeller:
         return predictions
 
     def _as_a_whole(self, clip: Clip, extractor: Extractor, file: Path | None) -> Prediction:
-        tensors = self._readable(clip, extractor.extract(clip))
-        probabilities, informed = self.score(tensors)
+        tensors = extractor.extract(clip)
+        probabilities, informed = self.score(self._readable(clip, tensors))
         prediction = replace(self._ranked(clip, probabilities), note=None if informed else NOBODY)
         if file:
             scan = Scan(extractor, clip)
@@ -166,7 +166,11 @@ class Labeller:
             frames = record.clip_seconds * scan.fps or record.clip_frames
         return max(round(frames or USUAL_SECONDS * (scan.fps or USUAL_RATE)), 1)
 
-    def _readable(self, clip: Clip, tensors: ClipTensors) -> ClipTensors:
+    def _readable(self, clip: Clip, tensors: FreshClip) -> FreshClip:
+        """Without poses that were found only to draw or to track: they would move the crops."""
+        if "keypoints" not in self.record.design.extract.features:
+            arrays = {n: a for n, a in tensors.arrays.items() if n not in ARRAYS["keypoints"]}
+            tensors = FreshClip(tensors.facts, arrays, tensors.skeletons)
         if not self.record.design.streams_in(tensors):
             raise ClipError(f"{clip.files()}: {self.record.design.needs()}")
         return tensors

@@ -44,6 +44,9 @@ def design_for(recipe: Recipe, store: Store, labels: Mapping[str, str]) -> tuple
         raise _cannot_serve(recipe, store, design, lacking or list(readers), streams)
 
     features = tuple(FEATURE_OF[stream] for stream in streams)
+    crops_people = "frames" in streams and recipe.model.frames.crop == "person"
+    if crops_people and any(clip.facts.pose_source == "rgb" for clip in clips.values()):
+        features += ("keypoints",)  # A new clip must be cropped as these are.
     changed = changed_extraction(replace(recipe.extract, features=features), store.settings)
     stated = {name: values for name, values in changed.items() if name in recipe.stated}
     if any(map(changes_meaning, stated)):

@@ -50,7 +50,7 @@ def _seconds(word: str) -> float | str:
     metavar="[SECONDS]",
     help="Label spans of time, with a window this long. Default: as the training clips.",
 )
-@click.option("--stride", type=float, metavar="SECONDS", help="Default: a sixth of the window.")
+@click.option("--stride", type=float, metavar="SECONDS", help="Default: an eighth of the window.")
 @click.option("--per-person", is_flag=True, help="Label each tracked person.")
 @click.option(
     "--render", type=click.Path(), help="Write the labelled video: FILE.mp4, or a folder."

@@ -8,7 +8,7 @@ import numpy as np
 
 # What a change of label must gain, in window lengths of clear evidence. A window that straddles
 # two actions often looks like a third, but not for long.
-SWITCH = 0.3
+SWITCH = 0.15
 
 
 @dataclass(frozen=True)
