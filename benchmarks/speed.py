@@ -103,9 +103,18 @@ def openvino_export(scratch):
 
 
 def whole_process(scratch):
+    beside_the_scripts(scratch, footage(scratch) | {"one clip": clips.utd("a1_s2_t1")})
+
+
+def long_videos(scratch):
+    shorts = clips.fixed_camera_1080p(scratch)[:2]
+    videos = [clips.looped(short, scratch / f"30s-{short.name}", 30) for short in shorts]
+    beside_the_scripts(scratch, {"30 s each, 1080p": videos})
+
+
+def beside_the_scripts(scratch, sets):
     plain, tuned = find_weights("yolo11n-pose").path, openvino_export(scratch)
-    sets = footage(scratch) | {"one clip": clips.utd("a1_s2_t1")}
-    call(*extract_command(scratch, sets["one clip"]))  # Compiles and converts, once per machine.
+    call(*extract_command(scratch, clips.utd("a1_s2_t1")))  # Compiles and converts, the first time.
     table("`extract`", "clips", "ours", "today's script", "ratio", "script at its best", "ratio")
     for name, videos in sets.items():
         ours = seconds(call, *extract_command(scratch, videos))
@@ -360,6 +369,7 @@ def gpu_pose(scratch):
 
 STAGES = (
     whole_process,
+    long_videos,
     pose,
     default_agreement,
     heatmaps,

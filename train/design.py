@@ -94,7 +94,7 @@ class Design:
                 channels,
             )
         skeleton = self.skeletons[stream]
-        points = 1 + skeleton.joints + len(skeleton.limbs)  # The body's centre, joints and limbs.
+        points = 1 + skeleton.joints  # The body's centre comes first.
         return extract.pose.people, model.keypoints.steps, points, 4 if stream != "keypoints" else 3
 
     def views(self, stream: str) -> int:

@@ -82,9 +82,8 @@ class Learner:
         loss, votes = torch.zeros((), device=device), torch.zeros((), device=device)
         for head in self.stage.heads:
             presence = portion.batch.presence[head].to(device)
-            losses = functional.cross_entropy(
-                heads[head], labels, reduction="none", label_smoothing=self.settings.label_smoothing
-            )
+            own = functional.nll_loss(heads[head], labels, reduction="none")
+            losses = own.lerp(-heads[head].mean(1), self.settings.label_smoothing)
             loss = loss + (losses * weights * (presence > 0)).sum()
             votes = votes + heads[head].detach().exp() * presence[:, None]
         return loss, ((votes.argmax(1) == labels) * (weights > 0)).sum().float()

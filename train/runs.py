@@ -119,7 +119,10 @@ def replacing(file: Path) -> Iterator[Path]:
     """Yield a path to write. Once that is on disk it takes the place of `file`, all at once."""
     partial = file.with_name(file.name + PARTIAL)
     try:
+        partial.touch()
+        mode = partial.stat().st_mode
         yield partial
+        partial.chmod(mode)  # safetensors makes files that only their owner can read.
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
         partial.replace(file)

@@ -25,15 +25,16 @@ def _check(settings: Any, table: str, **ranges: tuple[float, float]) -> None:
 @dataclass(frozen=True, kw_only=True)
 class KeypointModel:
     steps: int = 16
-    width: int = 128
-    depth: int = 3
+    members: int = 4
+    width: int = 96
+    depth: int = 2
     dropout: float = 0.1
     test_views: int = 4
 
     def __post_init__(self) -> None:
         table = "model.keypoints"
-        _check(self, table, steps=(2, 1024), width=(32, 4096), depth=(1, 64), dropout=(0, 0.9))
-        _check(self, table, test_views=(1, 5))
+        _check(self, table, steps=(2, 1024), width=(32, 4096), depth=(1, 64), dropout=(0, 0.45))
+        _check(self, table, test_views=(1, 5), members=(1, 64))
         require(self.width % 32 == 0, f"{table}.width", self.width, "a multiple of 32")
 
 
@@ -43,14 +44,17 @@ class ViViTModel:
     width: int = 0  # 0 keeps the backbone's.
     depth: int = 12
     temporal_depth: int = 2
+    patch: int = 0  # 0 keeps the backbone's.
     tubelet: int = 2
     start: Literal["central", "inflated"] = "central"
     frozen: int = 0  # Spatial blocks that do not train. Above 0, nor does the embedding.
     pool: Literal["token", "mean"] = "mean"
+    contrast: bool = True
     drop_path: float = 0.0
 
     def check(self, table: str) -> None:
         _check(self, table, width=(0, 4096), depth=(1, 64), temporal_depth=(0, 64))
+        _check(self, table, patch=(0, 64))
         _check(self, table, tubelet=(1, 64), frozen=(0, self.depth), drop_path=(0, 0.9))
         require(self.width % 64 == 0, f"{table}.width", self.width, "a multiple of 64")
         reads_steps = self.temporal_depth > 0 or self.pool == "mean"
@@ -59,13 +63,15 @@ class ViViTModel:
 
 @dataclass(frozen=True, kw_only=True)
 class HeatmapModel(ViViTModel):
-    depth: int = 3
+    depth: int = 1
+    temporal_depth: int = 3
     start: Literal["central", "inflated"] = "inflated"
+    drop_path: float = 0.1
     sparse: bool = True
     source: Literal["auto", "2d", "3d"] = "auto"
     planes: tuple[Literal["xy", "yz", "xz"], ...] = ("xy", "yz", "xz")
     planes_as: Literal["views", "channels"] = "channels"
-    crop: Literal["box", "body"] = "box"
+    crop: Literal["box", "body"] = "body"
 
     def __post_init__(self) -> None:
         self.check("model.heatmaps")
@@ -80,14 +86,17 @@ class FrameModel(ViViTModel):
     temporal_depth: int = 1
     tubelet: int = 1
     frozen: int = 12
-    size: int = 112
+    grid: int = 3
+    size: int = 144
     crop: Literal["person", "picture"] = "person"
-    short_side: int = 128  # For "picture": the crop is `size` pixels of a picture this large.
+    short_side: int = 160  # For "picture": the crop is `size` pixels of a picture this large.
     test_crops: int = 1
 
     def __post_init__(self) -> None:
         self.check("model.frames")
-        _check(self, "model.frames", size=(16, 1024))
+        _check(self, "model.frames", size=(16, 1024), grid=(1, 8))
+        pooled = self.grid == 1 or self.pool == "mean"
+        require(pooled, "model.frames.grid", self.grid, "1 where model.frames.pool is token")
         fits = self.crop == "person" or self.short_side >= self.size
         require(fits, "model.frames.short_side", self.short_side, "at least model.frames.size")
         require(self.test_crops in (1, 3), "model.frames.test_crops", self.test_crops, "1 or 3")
@@ -161,8 +170,8 @@ class Augmentation:
 class Budget:
     """Passes over the clips for each kind of stage, where `train.epochs` is 0."""
 
-    keypoints: int = 250
-    heatmaps: int = 100
+    keypoints: int = 150
+    heatmaps: int = 300
     frames: int = 30
     dynamic: int = 30
     token_fusion: int = 10
@@ -175,7 +184,7 @@ class Budget:
 class Rates:
     """The learning rate of each kind of stage, where `train.learning_rate` is 0."""
 
-    keypoints: float = 2e-3
+    keypoints: float = 3e-3
     heatmaps: float = 1e-3
     frames: float = 5e-4
     dynamic: float = 1e-3

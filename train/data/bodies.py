@@ -55,8 +55,8 @@ def in_torsos(poses: Poses) -> Poses:
 def keypoint_views(body: Poses, design: Design, stream: str, chance: Chance | None) -> np.ndarray:
     """`in_torsos` poses as float32 [views, people, steps, points, axes + 1].
 
-    The points are the body's centre, each joint from that centre, and each limb as a vector, so
-    a moving camera changes only the first.
+    The points are the body's centre, then each joint from that centre, so a moving camera
+    changes only the first.
     """
     shape = design.shape(stream)
     if chance:
@@ -66,13 +66,11 @@ def keypoint_views(body: Poses, design: Design, stream: str, chance: Chance | No
         samples = [body.at(np.linspace(*w, shape[1]) * (body.total - 1)) for w in windows]
     points = np.stack(samples).swapaxes(1, 2)[:, : shape[0]]
     centre = _centre(points, body.skeleton)[..., None, :]
-    first, second = _limb_ends(body.skeleton)
     views = np.zeros((len(samples), *shape), np.float32)
     views[:, : points.shape[1]] = np.concatenate(
         [
             _from(np.eye(shape[3], dtype=np.float32)[-1], centre),
             _from(centre, points),
-            _from(points[..., first, :], points[..., second, :]),
         ],
         axis=-2,
     )
@@ -195,11 +193,6 @@ def _random_linear_map(axes: int, chance: Chance) -> np.ndarray:
         turn[first, second], turn[second, first] = -math.sin(angle), math.sin(angle)
         matrix = turn @ matrix
     return matrix.astype(np.float32)
-
-
-@lru_cache
-def _limb_ends(skeleton: Skeleton) -> np.ndarray:
-    return np.array(skeleton.limbs, np.int64).reshape(-1, 2).T
 
 
 @lru_cache

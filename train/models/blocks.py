@@ -1,4 +1,4 @@
-"""The transformer block that every stream shares."""
+"""The layers that the streams share."""
 
 from collections.abc import Iterable
 
@@ -8,6 +8,8 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 HEAD_WIDTH = 64
+MEMORY = 100  # A standardiser's statistics average over about this many batches.
+FURTHEST = 8.0  # Deviations. Tames a joint that the pose model threw far off.
 
 
 class Attention(nn.Module):
@@ -67,6 +69,30 @@ class Block(nn.Module):
         if not (self.training and self.drop_path):
             return branch
         return branch * functional.dropout(branch.new_ones(len(branch), 1, 1), self.drop_path)
+
+
+class Standardiser(nn.Module):
+    """Scales each feature by running statistics of its seen values. Unseen ones become 0.
+
+    Unlike batch norm it ignores missing joints and people, and works on a batch of one clip.
+    """
+
+    moments: Tensor
+
+    def __init__(self, features: int, smallest_spread: float = 0.02) -> None:
+        super().__init__()
+        self.smallest_spread = smallest_spread
+        self.register_buffer("moments", torch.zeros(3, features))  # Count, sum, sum of squares.
+
+    def forward(self, values: Tensor, seen: Tensor) -> Tensor:
+        if self.training:
+            terms = torch.stack([seen, seen * values, seen * values.square()])
+            self.moments.lerp_(terms.detach().flatten(1, -2).mean(1), 1 / MEMORY)
+        count = self.moments[0].clamp(min=1e-12)
+        mean = self.moments[1] / count
+        variance = (self.moments[2] / count - mean.square()).clamp(min=0)
+        scaled = (values - mean) * torch.rsqrt(variance + self.smallest_spread**2)
+        return scaled.clamp(-FURTHEST, FURTHEST) * seen
 
 
 def run_blocks(

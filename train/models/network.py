@@ -60,7 +60,7 @@ class Network(nn.Module):
         if SFMCB in self.parts and all(stream in inner for stream in DYNAMIC):
             fused = self.parts[SFMCB]["block"](*(inner[stream] for stream in DYNAMIC))
             logits[SFMCB] = self.parts[SFMCB]["head"](fused)
-        return {head: _over_views(scores, clips) for head, scores in logits.items()}
+        return {h: _over_views(scores, clips, self.parts[h].training) for h, scores in logits.items()}
 
     def through_fixed(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Run the layers that never train, whose output can be kept from epoch to epoch."""
@@ -119,7 +119,7 @@ def _stream(design: Design, stream: str, pretrained: bool) -> nn.Module:
     if stream == "heatmaps":
         return ViViT(model.heatmaps, shape, classes, pretrained, model.heatmaps.sparse)
     if stream == "frames":
-        return ViViT(model.frames, shape, classes, pretrained)
+        return ViViT(model.frames, shape, classes, pretrained, grid=model.frames.grid)
     if stream in DYNAMIC:
         dynamic = model.dynamic
         backbone = dynamic.rgb_backbone if stream == "rgb_dynamic" else dynamic.depth_backbone
@@ -127,9 +127,10 @@ def _stream(design: Design, stream: str, pretrained: bool) -> nn.Module:
     return KeypointTransformer(model.keypoints, shape[2], shape[3] - 1, classes)
 
 
-def _over_views(logits: Tensor, clips: int) -> Tensor:
+def _over_views(logits: Tensor, clips: int, training: bool) -> Tensor:
+    """In training, the mean of the logarithms gives each view a loss of its own."""
     views = logits.float().log_softmax(-1).unflatten(0, (clips, -1))
-    return views.logsumexp(1) - math.log(views.shape[1])
+    return views.mean(1) if training else views.logsumexp(1) - math.log(views.shape[1])
 
 
 def _weights(layer: Iterable[nn.Module | nn.Parameter]) -> Iterable[nn.Parameter]:

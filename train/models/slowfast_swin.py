@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from motionprint.pipeline.config import require
 from motionprint.train.models.backbones import check_backbone, create_backbone
+from motionprint.train.models.blocks import Standardiser
 from motionprint.train.settings import DynamicModel
 
 STAGES = 4
@@ -18,11 +19,15 @@ HEAD_WIDTH = 32
 
 
 class Consensus(nn.Module):
-    """Averages the segments' scores. "ordered" gives each segment a classifier of its own."""
+    """Averages the segments' scores. "ordered" gives each segment a classifier of its own.
+
+    It also standardises the features, which few clips and frozen stages need.
+    """
 
     def __init__(self, settings: DynamicModel, segments: int, width: int, classes: int) -> None:
         super().__init__()
         self.ordered = settings.consensus == "ordered"
+        self.standardise = Standardiser(width) if self.ordered else None
         self.dropout = nn.Dropout(settings.dropout)
         self.linear = nn.Linear(width * (segments if self.ordered else 1), classes)
         nn.init.normal_(self.linear.weight, std=0.001)
@@ -30,6 +35,8 @@ class Consensus(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """[N, segments, width] to logits."""
+        if self.standardise:
+            features = self.standardise(features.float(), torch.ones_like(features).float())
         features = self.dropout(features)
         return self.linear(features.flatten(1) if self.ordered else features.mean(1))
 

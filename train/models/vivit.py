@@ -23,9 +23,16 @@ class SpatialEncoder(nn.Module):
 
     mean: Tensor
     spread: Tensor
+    regions: Tensor
 
     def __init__(
-        self, settings: ViViTModel, size: int, channels: int, pretrained: bool, sparse: bool
+        self,
+        settings: ViViTModel,
+        size: int,
+        channels: int,
+        pretrained: bool,
+        sparse: bool,
+        grid: int = 1,
     ) -> None:
         super().__init__()
         image = _image_vit(settings, size, pretrained)
@@ -35,7 +42,7 @@ class SpatialEncoder(nn.Module):
         rule = f"a multiple of {self.patch} for {settings.backbone}"
         require(size % self.patch == 0, "The picture's size", size, rule)
         self.tubelet, self.frozen, self.sparse = settings.tubelet, settings.frozen, sparse
-        self.recompute = False
+        self.pool, self.recompute = settings.pool, False
 
         # The same as a 3D convolution whose stride is its kernel, but it can skip tubelets.
         kernel = tubelet_kernel(image.patch_embed.proj.weight, settings, channels)
@@ -60,10 +67,17 @@ class SpatialEncoder(nn.Module):
             mean, spread = torch.zeros(channels), torch.full((channels,), 64.0)
         self.register_buffer("mean", mean)
         self.register_buffer("spread", spread)
+        # Each token's share in the mean of each cell of a grid. The class token is in them all.
+        side = size // self.patch
+        cells = functional.adaptive_avg_pool2d(torch.eye(side**2).unflatten(1, (side, side)), grid)
+        members = functional.pad(cells.flatten(1).T > 0, (1, 0), value=True)
+        self.register_buffer("regions", members / members.sum(1, keepdim=True), persistent=False)
+        self.step_width = self.width * grid**2
 
     def layers(self) -> list[list[nn.Module | nn.Parameter]]:
         """The weights, from the input up."""
-        return [[self.embed, self.token, self.places], *([b] for b in self.blocks), [self.norm]]
+        *lower, last = self.blocks
+        return [[self.embed, self.token, self.places], *([b] for b in lower), [last, self.norm]]
 
     def fixed(self) -> list[nn.Module | nn.Parameter]:
         count = self.frozen + 1 if self.frozen else 0
@@ -77,12 +91,14 @@ class SpatialEncoder(nn.Module):
         tokens = self._embed(tubelets, self.places[:, 1:])
         tokens = run_blocks(list(self.blocks)[: self.frozen], tokens)
         if self.frozen == len(self.blocks):
-            tokens = tokens[:, :1]
+            tokens = self._summary(tokens, None)[:, None]
         return tokens.unflatten(0, (video.shape[0], -1))
 
     def forward(self, passed: Tensor) -> Tensor:
         """What `through_fixed` gave, to a token for each time step: [N, steps, width]."""
-        if self.frozen:
+        if self.frozen == len(self.blocks):
+            tokens = passed.flatten(0, 2)
+        elif self.frozen:
             tokens = self._encode(passed.flatten(0, 1))
         elif self.sparse and not torch.compiler.is_exporting():
             tokens = self._encode_occupied(self._tubelets(passed))
@@ -110,12 +126,18 @@ class SpatialEncoder(nn.Module):
     def _encode(self, tokens: Tensor, occupied: Tensor | None = None) -> Tensor:
         visible = None if occupied is None else functional.pad(occupied, (1, 0), value=True)
         blocks: list[Any] = list(self.blocks)[self.frozen :]
-        if blocks:
-            tokens = run_blocks(blocks[:-1], tokens, visible, self.recompute)
-            tokens = blocks[-1].first_token(tokens, visible)
-        return self.norm(tokens[:, 0])
+        tokens = run_blocks(blocks[:-1], tokens, visible, self.recompute)
+        last = blocks[-1].first_token if self.pool == "token" else blocks[-1]
+        return self._summary(last(tokens, visible), visible)
 
-    @torch.compiler.disable
+    def _summary(self, tokens: Tensor, visible: Tensor | None) -> Tensor:
+        """The class token, or the mean of the visible tokens in each cell of the grid."""
+        if self.pool == "token":
+            return self.norm(tokens[:, 0])
+        if visible is None:
+            return (self.regions @ self.norm(tokens)).flatten(1)
+        return (self.norm(tokens) * visible[..., None]).sum(1) / visible.sum(1, keepdim=True)
+
     def _encode_occupied(self, tubelets: Tensor) -> Tensor:
         """What masking the empty tubelets gives, without computing them.
 
@@ -137,10 +159,33 @@ class SpatialEncoder(nn.Module):
         return torch.cat(encoded)[by_count.argsort()]
 
 
-class TemporalEncoder(nn.Module):
-    def __init__(self, settings: ViViTModel, steps: int, width: int, heads: int) -> None:
+class Contrast(nn.Module):
+    """Brings out how step tokens differ between clips, within one, and from step to step.
+
+    They are mostly alike, and a few hundred clips are too few to learn to look past that.
+    """
+
+    def __init__(self, step_width: int, width: int) -> None:
         super().__init__()
+        self.standardise = nn.BatchNorm1d(3 * step_width, affine=False)
+        self.project = nn.Linear(3 * step_width, width)
+
+    def forward(self, steps: Tensor) -> Tensor:
+        changes = functional.pad(steps[:, 1:] - steps[:, :-1], (0, 0, 1, 0))
+        joined = torch.cat([steps, steps - steps.mean(1, keepdim=True), changes], -1)
+        return self.project(self.standardise(joined.transpose(1, 2)).transpose(1, 2))
+
+
+class TemporalEncoder(nn.Module):
+    def __init__(self, settings: ViViTModel, steps: int, spatial: SpatialEncoder) -> None:
+        super().__init__()
+        width, heads, step_width = spatial.width, spatial.heads, spatial.step_width
         self.pool = settings.pool
+        self.embed: nn.Module = nn.Identity()
+        if settings.contrast and steps > 1:
+            self.embed = Contrast(step_width, width)
+        elif step_width != width:
+            self.embed = nn.Linear(step_width, width)
         self.token = nn.Parameter(torch.zeros(1, 1, width))
         # Scenic's deviation suits long training. Few clips need order to show from the start.
         spread = 0.02 if settings.pool == "token" else 0.5
@@ -153,6 +198,7 @@ class TemporalEncoder(nn.Module):
 
     def forward(self, steps: Tensor) -> Tensor:
         """[N, steps, width] to [N, width]."""
+        steps = self.embed(steps)
         tokens = torch.cat([self.token.expand(steps.shape[0], -1, -1), steps], 1) + self.times
         tokens = self.norm(run_blocks(self.blocks, tokens))
         return tokens[:, 0] if self.pool == "token" else tokens.mean(1)
@@ -166,6 +212,7 @@ class ViViT(nn.Module):
         classes: int,
         pretrained: bool,
         sparse: bool = False,
+        grid: int = 1,
     ) -> None:
         """`shape` is one clip's frames, height, width and channels."""
         super().__init__()
@@ -173,10 +220,10 @@ class ViViT(nn.Module):
         rule = f"at most the clip's {frames} frames"
         require(settings.tubelet <= frames, "The tubelet's length", settings.tubelet, rule)
         self.steps = frames // settings.tubelet
-        self.spatial = SpatialEncoder(settings, size, channels, pretrained, sparse)
-        self.width = self.spatial.width
-        self.temporal = TemporalEncoder(settings, self.steps, self.width, self.spatial.heads)
-        self.head = nn.Linear(self.width, classes)
+        self.spatial = SpatialEncoder(settings, size, channels, pretrained, sparse, grid)
+        self.width = self.spatial.step_width
+        self.temporal = TemporalEncoder(settings, self.steps, self.spatial)
+        self.head = nn.Linear(self.spatial.width, classes)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
 
@@ -202,6 +249,8 @@ def tubelet_kernel(image_kernel: Tensor, settings: ViViTModel, channels: int) ->
 def _image_vit(settings: ViViTModel, size: int, pretrained: bool) -> Any:
     check_backbone(settings.backbone, "vit_")
     sizes = {"img_size": size} | ({} if pretrained else {"depth": settings.depth})
+    if settings.patch:
+        sizes["patch_size"] = settings.patch
     if settings.width:
         require(not pretrained, "model.pretrained", True, "false for a ViViT of another width")
         sizes |= {"embed_dim": settings.width, "num_heads": settings.width // HEAD_WIDTH}
