@@ -214,7 +214,7 @@ class Scan:
             estimate = self._extractor.estimator.estimate(
                 islice(pictures, len(stretch)), self.sightings.size, stretch[-1], boxes
             )
-            self.sightings.add(stretch, estimate.points, estimate.tracks, detected=not boxes)
+            self.sightings.add(stretch, estimate.points, estimate.tracks)
             yield stretch[-1]
 
     def _pose_grid(self, length: int) -> np.ndarray:

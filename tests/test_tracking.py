@@ -51,6 +51,21 @@ def test_given_identities_overrule_distance():
     assert sorted(places(points)) == [[10, 300], [300, 10]]
 
 
+def test_somebody_detected_twice_is_one_person():
+    twice = [person(10), person(12)]
+    detections = rows([person(10)], twice, twice, [person(12)], [person(12)])
+    assert (assign_slots(detections, 2)[1][:, 1] >= 0).any()
+    points, tracks = assign_slots(detections, 2, merge_doubles=True)
+    assert tracks.T.tolist() == [[0] * 5, [-1] * 5]
+    assert set(places(points)[0]) <= {10, 12}
+
+
+def test_people_who_pass_each_other_are_not_doubles():
+    pairs = [[person(x), person(180 - x, y=102)] for x in range(0, 200, 10)]
+    _, tracks = assign_slots(rows(*pairs), 2, merge_doubles=True)
+    assert (tracks >= 0).all()
+
+
 def test_nobody():
     points, tracks = assign_slots(rows([], []), 2)
     assert points.shape == (2, 2, 17, 3)

@@ -87,7 +87,9 @@ class PoseEstimator:
             ]
         identities = None if boxes is None else [sighting.identities for sighting in sightings]
         keypoints = [sighting.keypoints for sighting in sightings]
-        points, tracks = assign_slots(keypoints, self._settings.people, cuts, identities)
+        points, tracks = assign_slots(
+            keypoints, self._settings.people, cuts, identities, merge_doubles=boxes is None
+        )
         return Estimate(points, tracks, self.skeleton, max(s.head_count for s in sightings))
 
     def _in_one_pass(self, frames: Frames, letterbox: Letterbox, last: int) -> list[People]:

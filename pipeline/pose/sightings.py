@@ -1,8 +1,6 @@
 """Who is where throughout a recording of any length, gathered a stretch at a time."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from itertools import combinations
 
 import numpy as np
 
@@ -11,7 +9,6 @@ from motionprint.pipeline.pose.tracking import PATIENCE, assign_slots
 from motionprint.pipeline.skeletons import Skeleton
 
 Row = dict[int, np.ndarray]  # One pose frame: [joints, 3] by person.
-DOUBLE = 0.1  # Tracks this near, in body sizes, for most of their time together are one person.
 
 
 class Sightings:
@@ -23,18 +20,12 @@ class Sightings:
         self._rows: list[Row] = []
         self._people = 0
 
-    def add(
-        self, frames: np.ndarray, points: np.ndarray, tracks: np.ndarray, detected: bool = False
-    ) -> None:
-        """The next stretch. Somebody who was in view before it keeps their number.
-
-        Poses that were `detected` by a model may show one person twice.
-        """
+    def add(self, frames: np.ndarray, points: np.ndarray, tracks: np.ndarray) -> None:
+        """The next stretch. Somebody who was in view before it keeps their number."""
         rows = [
             {int(track): pose.copy() for track, pose in zip(*row, strict=True) if track >= 0}
             for row in zip(tracks, points, strict=True)
         ]
-        rows = _without_doubles(rows) if detected else rows
         names = self._continued(rows[:PATIENCE]) if self._rows else {}
         fresh = self._people
         self._people += int(tracks.max()) + 1
@@ -99,28 +90,3 @@ class Sightings:
             elif link in known and known[link] not in names.values():
                 names.setdefault(who, known[link])
         return names
-
-
-def _without_doubles(rows: list[Row]) -> list[Row]:
-    """A double detection starts a second track, which often carries on in place of the first."""
-    apart = defaultdict(list)
-    for row in rows:
-        for first, second in combinations(sorted(row), 2):
-            apart[first, second].append(_gap(row[first], row[second]))
-    groups = {track: frozenset([track]) for row in rows for track in row}
-    distinct = [set(pair) for pair, gaps in apart.items() if np.median(gaps) >= DOUBLE]
-    for first, second in apart:
-        merged = groups[first] | groups[second]
-        if not any(pair <= merged for pair in distinct):
-            groups.update(dict.fromkeys(merged, merged))
-    return [
-        {min(groups[t]): row[t] for t in sorted(row, key=lambda t: row[t][:, 2].sum())}
-        for row in rows
-    ]
-
-
-def _gap(first: np.ndarray, second: np.ndarray) -> float:
-    """Between the joints that both are sure of, in body sizes."""
-    weights = np.minimum(first[:, 2], second[:, 2]) ** 2 + 1e-9
-    apart = np.average(np.linalg.norm(first[:, :2] - second[:, :2], axis=1), weights=weights)
-    return float(apart / max(np.hypot(*np.ptp(first[:, :2], axis=0)), 1e-6))

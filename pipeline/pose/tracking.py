@@ -1,5 +1,6 @@
 """Links each frame's detections into tracks, and gives the main tracks steady slots."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -8,18 +9,17 @@ import numpy as np
 REACH = 1.0  # How far a person may move between two rows, in their own sizes.
 PATIENCE = 16  # Rows for which a hidden person is still expected near where they were.
 SURE = 0.3
+DOUBLE = 0.1  # Tracks this near, in body sizes, for most of their time together are one person.
 
 
 @dataclass
 class _Track:
     rows: list[int] = field(default_factory=list)
     poses: list[np.ndarray] = field(default_factory=list)
-    weight: float = 0.0  # Grows with time in view, size and certainty.
 
     def add(self, row: int, pose: np.ndarray) -> None:
         self.rows.append(row)
         self.poses.append(pose)
-        self.weight += _size(pose) * float(pose[:, 2].mean())
 
     def distances(self, row: int, poses: np.ndarray) -> np.ndarray:
         """From where this person is expected to each of `poses`, in the person's own sizes."""
@@ -31,25 +31,49 @@ class _Track:
                 expected[:, :2] += np.median((expected - self.poses[-2])[seen, :2], axis=0)
         return _distances(expected, poses)
 
+    def has_double(self, later: "_Track") -> bool:
+        start = bisect_left(self.rows, later.rows[0])
+        ours = dict(zip(self.rows[start:], self.poses[start:], strict=True))
+        gaps = [
+            _distances(ours[row], pose[None])[0]
+            for row, pose in zip(later.rows, later.poses, strict=True)
+            if row in ours
+        ]
+        return bool(gaps and np.median(gaps) < DOUBLE)
+
+    def absorb(self, later: "_Track") -> None:
+        """Where both have a pose, the surer one stays."""
+        start = bisect_left(self.rows, later.rows[0])
+        both = zip(self.rows[start:] + later.rows, self.poses[start:] + later.poses, strict=True)
+        surest = dict(sorted(both, key=lambda seen: (seen[0], seen[1][:, 2].sum())))
+        self.rows[start:], self.poses[start:] = surest.keys(), surest.values()
+
+    def weight(self) -> float:
+        """Grows with time in view, size and certainty."""
+        return sum(_size(pose) * float(pose[:, 2].mean()) for pose in self.poses)
+
 
 def assign_slots(
     detections: Sequence[np.ndarray],
     slots: int,
     cuts: Collection[int] = (),
     identities: Sequence[Sequence[int]] | None = None,
+    merge_doubles: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's [people, joints, 3] as float32 [T, slots, joints, 3], and int32 [T, slots] tracks.
 
     `cuts` are the rows that begin a new shot. `identities` say who each detection is, where
     that is known. With more people than slots, those seen largest and longest are kept.
+    `merge_doubles` is for a detector's output, which may show one person twice.
     """
     tracks = _link(detections, cuts) if identities is None else _gather(detections, identities)
+    tracks = _without_doubles(tracks) if merge_doubles else tracks
     points = np.zeros((len(detections), slots, *detections[0].shape[1:]), np.float32)
     numbers = np.full(points.shape[:2], -1, np.int32)
     taken = np.zeros(points.shape[:2], bool)
     shots = np.searchsorted(sorted(cuts), np.arange(len(detections)), side="right")
     next_number = 0
-    for track in sorted(tracks, key=lambda track: -track.weight):
+    for track in sorted(tracks, key=lambda track: -track.weight()):
         rows, span = np.array(track.rows), slice(track.rows[0], track.rows[-1] + 1)
         slot = _best_slot(track, points, numbers, taken)
         free = ~taken[rows, slot]
@@ -83,6 +107,20 @@ def _link(detections: Sequence[np.ndarray], cuts: Collection[int]) -> list[_Trac
             tracks.append(track)
             active.append(track)
     return tracks
+
+
+def _without_doubles(tracks: list[_Track]) -> list[_Track]:
+    """A double detection starts a second track, which often carries on in place of the first."""
+    kept: list[_Track] = []
+    in_view: list[_Track] = []
+    for track in tracks:  # In order of appearance.
+        in_view = [earlier for earlier in in_view if earlier.rows[-1] >= track.rows[0]]
+        if original := next((earlier for earlier in in_view if earlier.has_double(track)), None):
+            original.absorb(track)
+        else:
+            kept.append(track)
+            in_view.append(track)
+    return kept
 
 
 def _gather(detections: Sequence[np.ndarray], identities: Sequence[Sequence[int]]) -> list[_Track]:

@@ -60,7 +60,9 @@ class Network(nn.Module):
         if SFMCB in self.parts and all(stream in inner for stream in DYNAMIC):
             fused = self.parts[SFMCB]["block"](*(inner[stream] for stream in DYNAMIC))
             logits[SFMCB] = self.parts[SFMCB]["head"](fused)
-        return {h: _over_views(scores, clips, self.parts[h].training) for h, scores in logits.items()}
+        return {
+            h: _over_views(scores, clips, self.parts[h].training) for h, scores in logits.items()
+        }
 
     def through_fixed(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Run the layers that never train, whose output can be kept from epoch to epoch."""
