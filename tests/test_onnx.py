@@ -97,7 +97,7 @@ def test_predict_from_onnx_needs_no_torch(exported, tmp_path):
 def test_an_export_that_disagrees_with_torch_is_not_kept(exported, store, tmp_path, monkeypatch):
     other = shaken_run(store, tmp_path / "other", "keypoints-light")
     network = load_network(other)
-    network.parts["keypoints"].head.bias[0] += 1
+    network.parts["keypoints"].members[0].head.bias[0] += 1
     save_tensors(other.path / MODEL, network.state_dict(), other.record)
     stale = onnx.load(exported[1])
     del stale.metadata_props[:]

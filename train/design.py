@@ -99,8 +99,10 @@ class Design:
 
     def views(self, stream: str) -> int:
         """How many views of a clip a stream averages when it is evaluated."""
-        if stream == "heatmaps" and self.model.heatmaps.source == "3d" and not self.stacks_planes:
-            return len(self.model.heatmaps.planes)
+        if stream == "heatmaps":
+            heatmaps = self.model.heatmaps
+            apart = heatmaps.source == "3d" and not self.stacks_planes
+            return heatmaps.test_views * (len(heatmaps.planes) if apart else 1)
         if stream == "frames":
             return self.model.frames.test_crops
         return self.model.keypoints.test_views if stream.startswith("keypoints") else 1

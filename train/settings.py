@@ -43,7 +43,7 @@ class ViViTModel:
     backbone: str = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
     width: int = 0  # 0 keeps the backbone's.
     depth: int = 12
-    temporal_depth: int = 2
+    temporal_depth: int = 0  # 0 is a linear classifier on the steps in order.
     patch: int = 0  # 0 keeps the backbone's.
     tubelet: int = 2
     start: Literal["central", "inflated"] = "central"
@@ -57,8 +57,6 @@ class ViViTModel:
         _check(self, table, patch=(0, 64))
         _check(self, table, tubelet=(1, 64), frozen=(0, self.depth), drop_path=(0, 0.9))
         require(self.width % 64 == 0, f"{table}.width", self.width, "a multiple of 64")
-        reads_steps = self.temporal_depth > 0 or self.pool == "mean"
-        require(reads_steps, f"{table}.pool", self.pool, "mean, as there is no temporal block")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,9 +70,11 @@ class HeatmapModel(ViViTModel):
     planes: tuple[Literal["xy", "yz", "xz"], ...] = ("xy", "yz", "xz")
     planes_as: Literal["views", "channels"] = "channels"
     crop: Literal["box", "body"] = "body"
+    test_views: int = 4
 
     def __post_init__(self) -> None:
         self.check("model.heatmaps")
+        _check(self, "model.heatmaps", test_views=(1, 5))
         require(bool(self.planes), "model.heatmaps.planes", self.planes, "one plane or more")
         trains = not (self.sparse and self.frozen)
         require(trains, "model.heatmaps.frozen", self.frozen, "0 in a sparse model")
@@ -82,8 +82,6 @@ class HeatmapModel(ViViTModel):
 
 @dataclass(frozen=True, kw_only=True)
 class FrameModel(ViViTModel):
-    backbone: str = "vit_small_patch16_224.augreg_in21k"
-    temporal_depth: int = 1
     tubelet: int = 1
     frozen: int = 12
     grid: int = 3

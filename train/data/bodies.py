@@ -80,17 +80,27 @@ def keypoint_views(body: Poses, design: Design, stream: str, chance: Chance | No
 def heatmap_views(poses: Poses, design: Design, chance: Chance | None) -> np.ndarray:
     """uint8 [views, frames, H, W, C]. For the "body" crop, `poses` are `in_torsos`."""
     maps, model = design.extract.heatmaps, design.model.heatmaps
-    if chance and chance.augment.trim and not maps.stride:
-        times = _varied_times(poses.total, maps.count, chance)
-    else:
-        times = sample_frames(poses.total, maps.count, maps.stride, chance.phase if chance else 0.5)
-    points = poses.at(times)
-    if chance:
-        points = _vary(points, poses, chance, in_torsos=model.crop == "body")
     planes: tuple[Plane | None, ...] = model.planes if model.source == "3d" else (None,)
-    if chance and not design.stacks_planes:
+    if not chance:
+        usual = sample_frames(poses.total, maps.count, maps.stride, 0.5)
+        windows = TEST_WINDOWS[: model.test_views]
+        # Each window is a part of the usual view's span.
+        times = [usual[0] + a * np.ptp(usual) + (b - a) * (usual - usual[0]) for a, b in windows]
+        return np.concatenate([_drawn(poses.at(t), poses.skeleton, planes, design) for t in times])
+    if chance.augment.trim and not maps.stride:
+        varied = _varied_times(poses.total, maps.count, chance)
+    else:
+        varied = sample_frames(poses.total, maps.count, maps.stride, chance.phase)
+    points = _vary(poses.at(varied), poses, chance, in_torsos=model.crop == "body")
+    if not design.stacks_planes:
         planes = (planes[chance.random.integers(len(planes))],)
+    return _drawn(points, poses.skeleton, planes, design)
 
+
+def _drawn(
+    points: np.ndarray, skeleton: Skeleton, planes: tuple[Plane | None, ...], design: Design
+) -> np.ndarray:
+    maps, model = design.extract.heatmaps, design.model.heatmaps
     drawn = []
     for plane in planes:
         if model.crop == "box":
@@ -98,7 +108,7 @@ def heatmap_views(poses: Poses, design: Design, chance: Chance | None) -> np.nda
         else:
             flat = points[..., PLANE_AXES[plane]] * UP_TO_DOWN if plane else points
             flat[..., :2] = flat[..., :2] * (maps.size / BODY_WINDOW) + (maps.size - 1) / 2
-        drawn.append(render_with(flat, poses.skeleton, maps))
+        drawn.append(render_with(flat, skeleton, maps))
     return np.concatenate(drawn, axis=-1)[None] if design.stacks_planes else np.stack(drawn)
 
 

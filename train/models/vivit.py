@@ -204,6 +204,24 @@ class TemporalEncoder(nn.Module):
         return tokens[:, 0] if self.pool == "token" else tokens.mean(1)
 
 
+class OrderedSteps(nn.Module):
+    """In place of a temporal encoder: every step's token, and its difference from their mean.
+
+    On few clips, a linear classifier on these learns the action where attention learns the actor.
+    """
+
+    def __init__(self, step_width: int) -> None:
+        super().__init__()
+        self.standardise = nn.BatchNorm1d(2 * step_width, affine=False)
+        self.dropout = nn.Dropout(0.5)
+
+    def forward(self, steps: Tensor) -> Tensor:
+        """[N, steps, width] to [N, 2 * width * steps], scaled to suit the usual learning rates."""
+        joined = torch.cat([steps, steps - steps.mean(1, keepdim=True)], -1)
+        features = self.standardise(joined.transpose(1, 2)).flatten(1)
+        return self.dropout(features) * (3 / features.shape[1] ** 0.5)
+
+
 class ViViT(nn.Module):
     def __init__(
         self,
@@ -222,8 +240,13 @@ class ViViT(nn.Module):
         self.steps = frames // settings.tubelet
         self.spatial = SpatialEncoder(settings, size, channels, pretrained, sparse, grid)
         self.width = self.spatial.step_width
-        self.temporal = TemporalEncoder(settings, self.steps, self.spatial)
-        self.head = nn.Linear(self.spatial.width, classes)
+        self.temporal: nn.Module
+        if settings.temporal_depth:
+            self.temporal = TemporalEncoder(settings, self.steps, self.spatial)
+            self.head = nn.Linear(self.spatial.width, classes)
+        else:
+            self.temporal = OrderedSteps(self.width)
+            self.head = nn.Linear(2 * self.width * self.steps, classes)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
 
