@@ -1,5 +1,7 @@
 import json
 import math
+import zipfile
+from pathlib import Path
 
 import filelock
 import numpy as np
@@ -79,6 +81,12 @@ def test_fusion_scores_a_clip_that_lacks_streams_by_those_it_has(store, tmp_path
         result.scores.probabilities["frames"][row], 1e-4
     )
     assert result.runs[0].record.stream_weights.keys() == result["streams"].keys()
+
+
+def test_a_run_written_in_format_1_scores_as_it_did(poses, tmp_path):
+    zipfile.ZipFile(Path(__file__).with_name("run-format-1.zip")).extractall(tmp_path)
+    expected = np.array(json.loads((tmp_path / "expected.json").read_text()))
+    assert motionprint.evaluate(tmp_path, poses).probabilities == pytest.approx(expected, abs=1e-4)
 
 
 def test_two_classes_of_one_clip_each_train(tmp_path):

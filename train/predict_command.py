@@ -87,7 +87,7 @@ def predict(
 
 
 def _write_csv(predictions: Sequence["Prediction"], places: list[str]) -> None:
-    from motionprint.pipeline.sources.manifest import _as_text as as_text
+    from motionprint.pipeline.sources.manifest import as_spreadsheet_text
 
     ranks = range(2, max(len(one.top) for one in predictions) + 1)
     scores = ["label", "score", *(f"{name}_{n}" for n in ranks for name in ("label", "score"))]
@@ -102,7 +102,9 @@ def _write_csv(predictions: Sequence["Prediction"], places: list[str]) -> None:
             one.note,
             one.error,
         ]
-        writer.writerow(as_text(plain(cell)) if isinstance(cell, str) else cell for cell in row)
+        writer.writerow(
+            as_spreadsheet_text(plain(cell)) if isinstance(cell, str) else cell for cell in row
+        )
 
 
 def _table(predictions: Sequence["Prediction"], places: list[str]) -> str:

@@ -130,8 +130,8 @@ def write_manifest(clips: Sequence[Clip], path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(map(_as_text, used + extras))
-            writer.writerows(map(_as_text, cells(clip)) for clip in clips)
+            writer.writerow(map(as_spreadsheet_text, used + extras))
+            writer.writerows(map(as_spreadsheet_text, cells(clip)) for clip in clips)
         draft.replace(path)
     except (OSError, UnicodeError) as error:
         if draft.exists():
@@ -139,7 +139,7 @@ def write_manifest(clips: Sequence[Clip], path: Path) -> None:
         raise MotionprintError(f"{path} cannot be written: {error}.") from None
 
 
-def _as_text(cell: str) -> str:
+def as_spreadsheet_text(cell: str) -> str:
     return f"'{cell}" if _FORMULA.match(cell) else cell
 
 

@@ -210,9 +210,10 @@ class OrderedSteps(nn.Module):
     On few clips, a linear classifier on these learns the action where attention learns the actor.
     """
 
-    def __init__(self, step_width: int) -> None:
+    def __init__(self, steps: int, step_width: int) -> None:
         super().__init__()
-        self.standardise = nn.BatchNorm1d(2 * step_width, affine=False)
+        norm = nn.BatchNorm1d if steps > 1 else nn.Identity  # One value has no statistics.
+        self.standardise = norm(2 * step_width, affine=False)
         self.dropout = nn.Dropout(0.5)
 
     def forward(self, steps: Tensor) -> Tensor:
@@ -245,7 +246,7 @@ class ViViT(nn.Module):
             self.temporal = TemporalEncoder(settings, self.steps, self.spatial)
             self.head = nn.Linear(self.spatial.width, classes)
         else:
-            self.temporal = OrderedSteps(self.width)
+            self.temporal = OrderedSteps(self.steps, self.width)
             self.head = nn.Linear(2 * self.width * self.steps, classes)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
