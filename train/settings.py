@@ -184,7 +184,7 @@ class Rates:
 
     keypoints: float = 3e-3
     heatmaps: float = 1e-3
-    frames: float = 5e-4
+    frames: float = 2e-3
     dynamic: float = 1e-3
     token_fusion: float = 2e-4
 

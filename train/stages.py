@@ -10,6 +10,7 @@ from motionprint.train.design import DYNAMIC, SFMCB, TOKEN_FUSION, Design
 from motionprint.train.settings import TrainSettings
 
 BUDGET_CLIPS = 300  # Past this, a budget's epochs shrink with the square root of the clips.
+FEWEST_KEYPOINT_STEPS = 1200  # These start from random weights, however few the clips.
 VALIDATIONS = 10  # For each stage, at most.
 
 
@@ -60,6 +61,9 @@ class Schedule:
         self.peak_rate = settings.learning_rate or getattr(settings.rates, stage.kind)
         shrink = min(math.sqrt(BUDGET_CLIPS / (len(train) + len(rejoining))), 1)
         epochs = settings.epochs or math.ceil(getattr(settings.budget, stage.kind) * shrink)
+        if stage.kind == "keypoints" and not settings.epochs:
+            batches = self._batches(train + rejoining)
+            epochs = max(epochs, math.ceil(FEWEST_KEYPOINT_STEPS / batches))
         if settings.max_steps:
             epochs = min(epochs, math.ceil(settings.max_steps / self._batches(train)))
         # Token fusion starts from streams that have trained on those clips already.
