@@ -21,9 +21,9 @@ import motionprint
 SEEDS = (0, 1, 2)
 RULES = ("max", "sum", "product")
 MODALITIES = {"skeleton": "skeleton", "video": "rgb,depth,skeleton", "rgb": "rgb"}
-AT_224 = (
-    *("video", "rgbsformer-light", "model.streams=heatmaps", "train.epochs=40"),
-    *("extract.heatmaps.size=224", "extract.heatmaps.sigma=4"),
+MOSTLY_EMPTY = (
+    *("video", "rgbsformer-light", "model.streams=heatmaps"),
+    *("extract.heatmaps.size=112", "extract.heatmaps.sigma=2", "model.heatmaps.drop_path=0"),
 )
 
 
@@ -199,7 +199,9 @@ TABLES = {
     "keypoints": seeds_table(("skeleton", None)),
     "heatmaps": seeds_table(("skeleton", "heatmaps-light")),
     "video": seeds_table(("video", None), ("rgb", None)),
-    "sparse": seeds_table(*((*AT_224, f"model.heatmaps.sparse={on}") for on in ("true", "false"))),
+    "sparse": seeds_table(
+        *((*MOSTLY_EMPTY, f"model.heatmaps.sparse={on}") for on in ("true", "false"))
+    ),
     "baselines": baselines,
     "rgbsformer": rgbsformer,
     "slowfast": slowfast,

@@ -100,10 +100,13 @@ def describe(manifest, store):
     opened = motionprint.open_store(store)
     opening = time.perf_counter() - started
     idle, sizes = watched(manifest, store)
+    started = time.perf_counter()
+    recordings.run("preview", store, "--out", store.with_suffix(".html")).check_returncode()
+    previewing = time.perf_counter() - started
     files = sum(path.is_file() for path in store.rglob("*"))
     print(
         f"  {len(opened):,} clips in {files:,} files; opens in {opening:.2f} s; "
-        f"nothing to do in {idle:.1f} s and {sizes.max():.0f} MB"
+        f"nothing to do in {idle:.1f} s and {sizes.max():.0f} MB; preview in {previewing:.1f} s"
     )
 
 
