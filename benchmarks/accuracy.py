@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from clips import data
+from speed import COMMAND, row, table
 
 import motionprint
 
@@ -35,7 +36,7 @@ def command(*arguments):
 
     started = now()
     subprocess.run(
-        [sys.executable, "-m", "motionprint.cli", *map(str, arguments)],
+        [*COMMAND, *map(str, arguments)],
         check=True,
         stdout=sys.stderr,
     )
@@ -67,16 +68,6 @@ def scored(runs, **options):
     return motionprint.evaluate(runs, report=False, **options)
 
 
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def heading(*cells):
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
-
-
 def percent(*shares):
     if len(shares) == 1:
         return f"{100 * shares[0]:.1f}"
@@ -95,12 +86,12 @@ def over_seeds(scratch, source, recipe, *settings):
 
 
 def seeds_table(*rows):
-    def table(scratch):
-        heading("Model", "Top-1, %", "Longest training, s", "Processor, s")
+    def print_table(scratch):
+        table("Model", "Top-1, %", "Longest training, s", "Processor, s")
         for arguments in rows:
             over_seeds(scratch, *arguments)
 
-    return table
+    return print_table
 
 
 def rgbsformer(scratch):
@@ -109,7 +100,7 @@ def rgbsformer(scratch):
 
     apart = scored(run("model.token_fusion=off"))
     skeleton = "model.streams=heatmaps"
-    heading("RGBSformer, light", "Top-1, %")
+    table("RGBSformer, light", "Top-1, %")
     row("RGB alone", percent(apart["streams"]["frames"]["top1"]))
     row("Skeleton alone: 2D pose, joints and limbs", percent(apart["streams"]["heatmaps"]["top1"]))
     row("Score fusion", percent(apart["top1"]))
@@ -129,7 +120,7 @@ def slowfast(scratch):
         row(title, *map(percent, tops))
         return result["streams"]
 
-    heading("SlowFast Swin, light: top-1, %", *RULES)
+    table("SlowFast Swin, light: top-1, %", *RULES)
     # Streams trained apart are the streams alone.
     alone = fused("F-Swin", "model.dynamic.sfmcb=off", "model.dynamic.joint=false")
     for stream, scores in alone.items():
@@ -186,7 +177,7 @@ def baselines(scratch):
         crops = torch.from_numpy(pictures.crop(frames, square, 224, flip=False))
         return vit.eval()(crops.permute(0, 3, 1, 2) / 127.5 - 1).numpy()
 
-    heading("Baseline", "Top-1, %")
+    table("Baseline", "Top-1, %")
     for source, title, features, radial in (
         ("skeleton", "kernel ridge on 3D coordinates", lambda c: coordinates(c.poses_3d()), True),
         ("video", "kernel ridge on 2D coordinates", lambda c: coordinates(c.poses()), True),

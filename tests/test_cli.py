@@ -55,4 +55,5 @@ def test_a_file_name_cannot_drive_the_terminal(tmp_path):
 
 def test_doctor_passes_and_models_converts(yolo_weights):
     assert run("doctor").returncode == 0
-    assert f"{yolo_weights.name} is ready" in run("models", "yolo11n-pose").stdout
+    named, ready, _ = run("models", "yolo11n-pose").stdout.partition(" is ready")
+    assert ready and yolo_weights.samefile(named)

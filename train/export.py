@@ -44,8 +44,7 @@ def export_run(run: Run, out: str | os.PathLike[str]) -> float:
     if sum(tensor.nbytes for tensor in module.state_dict().values()) > LARGEST:
         raise MotionprintError(f"{run.path} has more weights than the 2 GiB of one ONNX file.")
     out.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(out) as partial:
-        partial.touch()  # An unwritable place fails now, not after the conversion.
+    with replacing(out) as partial:  # An unwritable place fails now, not after the conversion.
         model = _convert(module, design)
         model.producer_name, model.producer_version = "motionprint", __version__
         model.metadata_props.add(key="classes", value=json.dumps(design.classes))
